@@ -78,17 +78,20 @@ func (t *turns) measure(latency time.Duration) {
 
 // begin starts a new wait.
 func (t *turns) begin(o *format.Object) {
-	t.since, t.losses, t.asked, t.window = o.Ledger.Commits.Sequence, 0, false, 0
+	t.since = o.Ledger.Commits.Sequence
+	t.forgetLosses()
 }
 
 // resume begins a wait after an idle time. If all who work between their writes joined the line
 // afresh, several would often have waited equally long, and would write at once.
 func (t *turns) resume(o *format.Object) {
-	since, hasPlace := t.since, t.hasWon && t.waited(o) <= o.Meta.Waited
-	if t.begin(o); hasPlace {
-		t.since = since
+	if !t.hasWon || t.waited(o) > o.Meta.Waited {
+		t.since = o.Ledger.Commits.Sequence
 	}
+	t.forgetLosses()
 }
+
+func (t *turns) forgetLosses() { t.losses, t.asked, t.window = 0, false, 0 }
 
 // observe follows the line from one commit to the next.
 func (t *turns) observe(o *format.Object) {
@@ -165,10 +168,11 @@ func (c *Committer) awaitTurn(ctx context.Context) bool {
 		current := c.replica.Current()
 		c.turns.observe(current.Object)
 		budgetWait, delay := c.budget.wait(current), c.turns.delay(current.Object)
-		if c.queue.hasUrgent() {
-			budgetWait, delay = math.MinInt64, min(delay, maxUrgentDelay)
+		elapsed := time.Since(current.LedgerChanged)
+		wait := max(budgetWait, -elapsed) + delay
+		if wait > 0 && c.queue.hasUrgent() {
+			budgetWait, wait = 0, min(delay, maxUrgentDelay)-elapsed
 		}
-		wait := max(budgetWait, -time.Since(current.LedgerChanged)) + delay
 		if wait <= 0 {
 			return true
 		}
