@@ -113,10 +113,7 @@ func (c *client) listen(reports *json.Decoder, coverage *coverage) {
 	}
 }
 
-// errCrashed marks a client that stopped by itself, as it does on a result that cannot be right.
-var errCrashed = errors.New("crashed")
-
-// await waits for a condition that a crashed client would never meet.
+// await waits for a condition that a crashed client would never meet. [round.collect] gives the cause of a crash.
 func (c *client) await(ctx context.Context, what string, met func() bool) error {
 	var crash error
 	err := cluster.Await(ctx, c.Name+" to "+what, func(context.Context) error {
@@ -126,7 +123,7 @@ func (c *client) await(ctx context.Context, what string, met func() bool) error 
 		return errors.New("it has not")
 	})
 	if crash != nil {
-		return fmt.Errorf("%s %w: %w", c.Name, errCrashed, crash)
+		return fmt.Errorf("%s ended before it could %s", c.Name, what)
 	}
 	return err
 }

@@ -108,6 +108,9 @@ func (r *round) settle(ctx context.Context) error {
 	return r.state.awaitLastKey(ctx)
 }
 
+// errCrashed marks a client that stopped by itself, as it does on a result that cannot be right.
+var errCrashed = errors.New("crashed")
+
 // collect ends the clients that are left, and adds all reports to the history.
 func (r *round) collect() error {
 	var errs []error
