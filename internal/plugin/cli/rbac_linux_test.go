@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -88,10 +89,10 @@ func (a *account) uses(right string) bool {
 	return a.used.Has(right)
 }
 
-func (a *account) forget(use string) {
+func (a *account) forget(right string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.used.Delete(use)
+	a.used.Delete(right)
 }
 
 func (a *account) assertUsedExactlyWhatIsGranted() {
@@ -121,6 +122,12 @@ func (a *account) read() {
 	waiter.exits(0)
 }
 
+// holdLock returns once a command holds lock a.
+func (a *account) holdLock(flags ...string) *process {
+	command := slices.Concat([]string{"lock", "shop", "a"}, flags, []string{"--", "sh", "-c", "echo started; exec sleep 600"})
+	return a.start(command...).prints("started", 1)
+}
+
 var leadAsOne = []string{"lead", "shop", "--identity", "one", "--lease-duration", "1m", "--address", "a=b", "--", "sh", "-c", "echo started; exec sleep 600"}
 
 func TestRBACGrantsAWriterWhatItsCommandsUseAndNoMore(t *testing.T) {
@@ -132,7 +139,7 @@ func TestRBACGrantsAWriterWhatItsCommandsUseAndNoMore(t *testing.T) {
 	admin.kubectl(saved, "create", "-f", "-")
 	app := admin.account()
 	// That happens in the background, so this writer stays until it has.
-	adopter := app.start("lock", "shop", "a", "--", "sh", "-c", "echo started; exec sleep 600").prints("started", 1)
+	adopter := app.holdLock()
 	require.Eventually(t, func() bool { return app.uses("patch appstatesegments/") }, testenv.Patience, testenv.Poll)
 	adopter.signal(syscall.SIGTERM).exits(143)
 	app.start("set", "shop", "p/b=1").exits(0)
@@ -144,7 +151,7 @@ func TestRBACGrantsAWriterWhatItsCommandsUseAndNoMore(t *testing.T) {
 	}
 	app.forget("patch appstateheartbeats/")
 	// A heartbeat is read by itself only once it has gone missing.
-	holder := app.start("lock", "shop", "a", "--lease-duration", "5s", "--", "sh", "-c", "echo started; exec sleep 600").prints("started", 1)
+	holder := app.holdLock("--lease-duration", "5s")
 	require.Eventually(t, func() bool { return app.uses("patch appstateheartbeats/") }, testenv.Patience, testenv.Poll)
 	holder.signal(syscall.SIGKILL).exits(-1)
 	admin.kubectl("", "delete", "appstateheartbeats", "--all")
