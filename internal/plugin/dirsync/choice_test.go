@@ -88,7 +88,8 @@ func TestTheAppsMainProcessGetsASignalAfterARemoteChange(t *testing.T) {
 	w := newWorld(t, contents{"f": "0"})
 	p, output := w.pod(), &transcript{}
 	// No other process on this machine has this name, which Linux cuts short.
-	p.options.NotifyProcess, p.options.NotifySignal = "app-"+rand.Text(), syscall.SIGHUP
+	// The signal is not SIGHUP, which a shell cannot trap if the tests run under nohup.
+	p.options.NotifyProcess, p.options.NotifySignal = "app-"+rand.Text(), syscall.SIGUSR1
 	shell, err := exec.LookPath("sh")
 	require.NoError(t, err)
 	program := filepath.Join(t.TempDir(), p.options.NotifyProcess)
@@ -97,8 +98,8 @@ func TestTheAppsMainProcessGetsASignalAfterARemoteChange(t *testing.T) {
 	p.start()
 	w.set(contents{"f": "1"})
 	p.awaitLog("No process to notify")
-	app := exec.CommandContext(t.Context(), program, "-c", `trap 'echo "reloaded $(cat f)"' HUP
-		(trap 'echo worker' HUP; echo started; while :; do sleep 0.05; done) &
+	app := exec.CommandContext(t.Context(), program, "-c", `trap 'echo "reloaded $(cat f)"' USR1
+		(trap 'echo worker' USR1; echo started; while :; do sleep 0.05; done) &
 		while :; do sleep 0.05; done`)
 	app.Dir, app.Stdout = p.dir, output
 	cancelWholeGroup(app)
