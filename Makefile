@@ -34,9 +34,10 @@ generate: ## Write the generated code and manifests, and tidy the modules
 
 ##@ Check
 
+# The tests often wait for an API server or a lease, so one package more than there are cores runs at a time.
 .PHONY: test
 test: ## Run every test that needs no root, with the race detector, on a real API server
-	assets=$$(hack/assets.sh) && KUBEBUILDER_ASSETS=$$assets go test -race -timeout 20m work
+	assets=$$(hack/assets.sh) && KUBEBUILDER_ASSETS=$$assets go test -race -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) -timeout 20m work
 
 .PHONY: e2e
 e2e: ## Test the image, the manifests, the chart and the examples with real pods
