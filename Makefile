@@ -34,10 +34,12 @@ generate: ## Write the generated code and manifests, and tidy the modules
 
 ##@ Check
 
-# The tests often wait for an API server or a lease, so one package more than there are cores runs at a time.
+# The tests often wait for an API server or a lease, so it takes three packages at a time to keep two cores busy.
+TEST_JOBS ?= 3
+
 .PHONY: test
-test: ## Run every test that needs no root, with the race detector, on a real API server
-	assets=$$(hack/assets.sh) && KUBEBUILDER_ASSETS=$$assets go test -race -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) -timeout 20m work
+test: ## Run every test that needs no root, with the race detector, on a real API server; TEST_JOBS=n
+	assets=$$(hack/assets.sh) && KUBEBUILDER_ASSETS=$$assets go test -race -p $(TEST_JOBS) -timeout 20m work
 
 .PHONY: e2e
 e2e: ## Test the image, the manifests, the chart and the examples with real pods
