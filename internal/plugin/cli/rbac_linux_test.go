@@ -138,7 +138,7 @@ func TestRBACGrantsAWriterWhatItsCommandsUseAndNoMore(t *testing.T) {
 	admin.kubectl("", "delete", "appstate", "shop")
 	admin.kubectl(saved, "create", "-f", "-")
 	app := admin.account()
-	// That happens in the background, so this writer stays until it has.
+	// Adoption runs in the background, so this writer stays until it has begun.
 	adopter := app.holdLock()
 	require.Eventually(t, func() bool { return app.uses("patch appstatesegments/") }, testenv.Patience, testenv.Poll)
 	adopter.signal(syscall.SIGTERM).exits(143)
