@@ -72,17 +72,18 @@ func Assets() (string, error) {
 	return strings.TrimSuffix(string(out), "\n"), nil
 }
 
-// Start starts a cluster with the checkout's CRD. The caller stops it.
-func Start() (*Cluster, error) {
+// Start starts a cluster with the checkout's CRD, and with feature gates such as "Name=false"
+// for its API server. The caller stops it.
+func Start(featureGates ...string) (*Cluster, error) {
 	root, err := Root()
 	if err != nil {
 		return nil, err
 	}
-	return StartFrom(root)
+	return StartFrom(root, featureGates...)
 }
 
 // StartFrom is Start with the CRD of another source tree, such as a release's.
-func StartFrom(root string) (c *Cluster, err error) {
+func StartFrom(root string, featureGates ...string) (c *Cluster, err error) {
 	// envtest logs through controller-runtime, which prints a stack trace if it
 	// still has no logger 30 seconds after the process started.
 	log.SetLogger(logr.Discard())
@@ -104,8 +105,12 @@ func StartFrom(root string) (c *Cluster, err error) {
 		ControlPlaneStartTimeout: 3 * time.Minute,
 		ControlPlaneStopTimeout:  time.Minute,
 	}
+	flags := c.env.ControlPlane.GetAPIServer().Configure()
+	for _, gate := range featureGates {
+		flags.Append("feature-gates", gate)
+	}
 	// Without this, an open watch holds up the server's shutdown for a minute.
-	c.env.ControlPlane.GetAPIServer().Configure().Set("shutdown-watch-termination-grace-period", "1s")
+	flags.Set("shutdown-watch-termination-grace-period", "1s")
 	if err := c.connect(); err != nil {
 		return nil, errors.Join(fmt.Errorf("start the control plane: %w", err), c.Stop())
 	}

@@ -39,7 +39,9 @@ func Run(m *testing.M, cluster **Cluster, setup ...func(*Cluster, context.Contex
 	if slices.Contains(os.Args, "-test.fuzzworker") {
 		return m.Run()
 	}
-	c, err := Start()
+	// Unzipping large replies is slow under the race detector, and loopback gains nothing by it.
+	// The benchmarks, the robustness run and the tests with pods get compressed replies.
+	c, err := Start("APIResponseCompression=false")
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
