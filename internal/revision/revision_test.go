@@ -1,9 +1,11 @@
 package revision
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"strings"
 	"testing"
 
@@ -152,4 +154,31 @@ func TestAnAlteredLogIsAnErrorThatSaysWhatToDo(t *testing.T) {
 		}, shop)
 		assert.ErrorContains(t, err, "delete the ConfigMap", name)
 	}
+}
+
+// The file in testdata/history-1 is what users have stored, and never changes.
+func TestAStoredHistoryIsReadAndContinued(t *testing.T) {
+	text, err := os.ReadFile("testdata/history-1/configmap.json")
+	require.NoError(t, err)
+	var configMap corev1.ConfigMap
+	require.NoError(t, json.Unmarshal(text, &configMap))
+	log, err := Read(&configMap, &v1alpha1.AppState{ObjectMeta: metav1.ObjectMeta{Name: "shop", UID: configMap.OwnerReferences[0].UID}})
+	require.NoError(t, err)
+
+	var changed [][]string
+	for _, r := range log.Revisions {
+		changed = append(changed, r.Changed)
+	}
+	assert.Equal(t, [][]string{nil, {"jobs/7", "logo.png", "mode"}, {"jobs/big"}, {"jobs/big", "mode"}, {"workers"}}, changed)
+	assert.Equal(t, []string{"kubectl-patch"}, log.Newest().Writers)
+	third, _ := log.State(3)
+	assert.Equal(t, 500_000, third.Values["jobs/big"].Omitted.Bytes)
+	assert.Equal(t, Value{Data: "green"}, third.Values["mode"])
+
+	written := map[string]string{"jobs/7": "grüße", "logo.png": "\x89PNG\x00", "workers": "8"}
+	same, err := capture(t, written, map[string]string{"mode": "blue"}, "*", "jobs/*")
+	require.NoError(t, err)
+	assert.Equal(t, same, log.Latest())
+	assert.Nil(t, log.Append(same))
+	assert.EqualValues(t, 6, record(t, log, written).Newest().Number)
 }

@@ -5,6 +5,7 @@ package dirsync
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -255,4 +256,33 @@ func TestShortRunsLeaveNoDisplacedFilesBehind(t *testing.T) {
 		assert.Empty(t, regularFiles(p.path(".appstate/work")))
 	})
 	assert.Equal(t, contents{"f": "1"}, p.files())
+}
+
+// The fixture is the state of 256 files, as a killed run left it. Only its journal knows
+// that f000 and f003 were edited, f001 deleted, f002 received and new created.
+func TestAVersion2StateIsResumedWithItsJournal(t *testing.T) {
+	synced := contents{}
+	for i := range 256 {
+		synced[fmt.Sprintf("f%03d", i)] = "base\n"
+	}
+	maps.Copy(synced, contents{"f000": "local\n", "f002": "remote", "f003": "local\n", "new": "local\n"})
+	delete(synced, "f001")
+	w := newWorld(t, synced)
+	p := w.pod()
+	require.NoError(t, os.CopyFS(p.dir, os.DirFS("testdata/v2")))
+	saved, err := os.ReadFile(p.path(volume.StateFile))
+	require.NoError(t, err)
+	p.write(volume.StateFile, strings.NewReplacer(
+		`"default"`, `"`+w.namespace+`"`, `"notes"`, `"`+name+`"`, "11e572b1-624a-4750-aace-9de5f90e62f7", string(w.store.Snapshot().UID()),
+	).Replace(string(saved)))
+
+	// Without the journal, each of these changes would lose a conflict.
+	maps.Copy(synced, contents{"f000": "again", "f001": "again", "f002": "again"})
+	delete(synced, "new")
+	for path, content := range synced {
+		p.write(path, content)
+	}
+	require.NoError(t, p.once())
+	assert.Equal(t, synced, w.keys(t, ""))
+	assert.Empty(t, w.keys(t, conflictPrefix))
 }
