@@ -19,7 +19,7 @@ import (
 
 // budgeted has a value of 100 kB, and projects it beside mode.
 func budgeted(budget string) string {
-	return `{data: {mode: blue, big: ` + strings.Repeat("x", 100_000) + `}, spec: {writeBudget: ` + budget + `, projections: [{name: config, keys: ["*"]}]}}`
+	return `{data: {mode: blue, big: ` + strings.Repeat("x", 100_000) + `}, spec: {writeBudget: ` + budget + `, history: {keys: []}, projections: [{name: config, keys: ["*"]}]}}`
 }
 
 func TestSpentBudgetHoldsBackConfigMapsAndStatusUntilItIsRaised(t *testing.T) {

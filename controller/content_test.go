@@ -37,7 +37,7 @@ binaryData: {logo.png: /wA=}`)
 	w.patch("shop", `{data: {mode: green, jobs/7/cursor: "41", logo.png: text}, binaryData: null, leader: {term: 1, holder: shop-0}}`)
 	w.holds("env", data{"mode": "green", "VERSION": "1.10", "cursor": "41", "leader": "shop-0"})
 	assert.Empty(t, w.holds("files", data{"a.txt": "", "logo.png": "text"}).BinaryData)
-	w.patch("shop", `{data: null, leader: {holder: null}}`)
+	w.patch("shop", `{data: {mode: null, jobs/7/cursor: null}, leader: {holder: null}}`)
 	w.holds("env", data{"mode": "blue", "VERSION": "1.10"})
 }
 

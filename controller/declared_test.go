@@ -68,7 +68,7 @@ func TestAppStateThatAFinalizerHoldsSaysThatItIsNotProjected(t *testing.T) {
 	w.create("shop", shop)
 	w.patch("shop", `metadata: {finalizers: [example.com/keep]}`)
 	w.ready("shop")
-	require.NoError(t, w.states.Delete(t.Context(), "shop", metav1.DeleteOptions{}))
+	w.delete(metav1.DeleteOptions{})
 	w.reports("shop", v1alpha1.ReasonTerminating)
 	w.set("mode", "green")
 	state := w.reports("shop", v1alpha1.ReasonTerminating)

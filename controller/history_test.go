@@ -16,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
+	"github.com/appstate-dev/appstate/client/session"
+	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/revision"
 )
 
@@ -127,7 +129,7 @@ func TestARevisionNamesItsWritersAndNoEarlierOne(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			valueOf := func(state *v1alpha1.AppState) string {
-				value, _ := state.Value("k")
+				value, _, _ := state.Value("k")
 				return string(value)
 			}
 			w.create("shop", c.before)
@@ -207,7 +209,7 @@ func TestStatusSaysWhyHistoryCannotBeRecorded(t *testing.T) {
 func TestHistoryGoesOnAfterARestoreButNotIntoANewAppState(t *testing.T) {
 	w := newWorld(t)
 	recreate := func(value string) *v1alpha1.AppState {
-		require.NoError(t, w.states.Delete(t.Context(), "shop", metav1.DeleteOptions{}))
+		w.delete(metav1.DeleteOptions{})
 		return w.create("shop", `{spec: {history: {keys: [k]}}, data: {k: `+value+`}}`)
 	}
 	w.create("shop", `{spec: {history: {keys: [k]}}, data: {k: first}}`)
@@ -233,7 +235,7 @@ func TestALaggingControllerRecordsNoOldStateAsNew(t *testing.T) {
 
 	// Another controller records the next write first.
 	state, configMap := w.set("k", "new"), w.configMap(shopHistory)
-	log.Append(revision.State{Patterns: revision.Patterns{"k"}, Values: map[string]revision.Value{"k": {Data: "new"}}})
+	log.Append(revision.State{Selection: revision.Selection{Patterns: []string{"k"}}, Values: map[string]revision.Value{"k": {Data: "new"}}})
 	log.Generation = state.Generation
 	log.Fill(configMap, state, 10)
 	patch, err := json.Marshal(map[string]map[string][]byte{"binaryData": configMap.BinaryData})
@@ -243,4 +245,27 @@ func TestALaggingControllerRecordsNoOldStateAsNew(t *testing.T) {
 	w.eventually(func(c *assert.CollectT) { assert.Greater(c, len(w.wire.sent(shopHistory, http.MethodGet)), reads) })
 	w.awaitIdle()
 	assert.Equal(t, 1, w.historyWrites())
+}
+
+func TestByDefaultTheKeysThatProjectionsTakeWholeAreRecordedUnlessTheyEnd(t *testing.T) {
+	w := newWorld(t)
+	w.create("shop", `spec: {packed: [p-], defaults: {code: none}, projections: [{name: shop, keys: [mode, code, "p-*", online]}]}`)
+	w.create("off", `spec: {history: {keys: []}, projections: [{name: "off", keys: [mode]}]}`)
+	st, err := store.Open(w.Context(), w.cluster.Config, w.namespace, "shop")
+	require.NoError(t, err)
+	defer st.Close()
+	s, err := session.Open(w.Context(), st, session.Config{})
+	require.NoError(t, err)
+	defer s.Close()
+	require.NoError(t, st.Update(w.Context(), func(tx *store.Tx) error {
+		x := []byte("x")
+		return errors.Join(tx.Put("mode", x), tx.Put("p-kept", x), tx.Put("unprojected", x),
+			tx.Put("code", x, store.TTL(time.Hour)), tx.Put("p-code", x, store.TTL(time.Hour)),
+			tx.Put("online", x, store.Ephemeral(s.ID())), tx.Put("p-online", x, store.Ephemeral(s.ID())))
+	}))
+	assert.Equal(t, map[string]revision.Value{"mode": {Data: "x"}, "p-kept": {Data: "x"}, "code": {Data: "none", Default: true}},
+		w.recorded("mode", "x").Latest().Values)
+	w.ready("off")
+	w.awaitIdle()
+	assert.Empty(t, w.wire.sent("off.history"))
 }

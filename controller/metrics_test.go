@@ -99,7 +99,7 @@ func TestSampleAlertsNameMetricsThatFollowTheState(t *testing.T) {
 	w.patch("shop", `spec: {projections: [{name: sound}]}`)
 	w.ready("shop")
 	assert.NotContains(t, scrape(), labels+`,projection="stuck"`)
-	require.NoError(t, w.states.Delete(t.Context(), "shop", metav1.DeleteOptions{}))
+	w.delete(metav1.DeleteOptions{})
 	w.eventually(func(c *assert.CollectT) { assert.NotContains(c, scrape(), labels) })
 }
 

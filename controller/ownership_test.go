@@ -36,7 +36,7 @@ func TestSomeoneElsesConfigMapIsLeftAlone(t *testing.T) {
 	w.ready("shop")
 	w.patch("shop", all)
 	w.reports("shop", v1alpha1.ReasonNotOwned)
-	require.NoError(t, w.states.Delete(t.Context(), "shop", metav1.DeleteOptions{}))
+	w.delete(metav1.DeleteOptions{})
 	w.awaitIdle()
 	for _, configMap := range theirs {
 		assert.Equal(t, configMap, w.configMap(configMap.Name))
@@ -155,7 +155,7 @@ func TestRecreatedAppStateTakesBackItsConfigMap(t *testing.T) {
 	w.create("shop", shop)
 	w.set("mode", "green")
 	w.ready("shop")
-	require.NoError(t, w.states.Delete(t.Context(), "shop", metav1.DeleteOptions{}))
+	w.delete(metav1.DeleteOptions{})
 	state := w.create("shop", shop)
 	configMap := w.holds("config", data{"mode": "blue"})
 	require.Len(t, configMap.OwnerReferences, 1)
@@ -167,7 +167,7 @@ func TestAppStateThatIsBeingDeletedDoesNotBringItsConfigMapBack(t *testing.T) {
 	w := newWorld(t)
 	w.create("shop", shop)
 	w.ready("shop")
-	require.NoError(t, w.states.Delete(t.Context(), "shop", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationForeground)}))
+	w.delete(metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationForeground)})
 	w.deleteConfigMap("config")
 	w.awaitIdle()
 	assert.False(t, w.exists("config"))
@@ -201,7 +201,7 @@ func TestStaleAppStateDoesNotTakeBackAnOrphanedConfigMap(t *testing.T) {
 	requests := func() int { return len(w.wire.sent("/appstates/shop", "GET")) + w.wire.writes("/configmaps/config") }
 	before := requests()
 
-	require.NoError(t, w.states.Delete(t.Context(), "shop", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}))
+	w.delete(metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)})
 	// The garbage collector does this, and would then delete whatever still names the AppState.
 	w.patchConfigMap("config", `metadata: {ownerReferences: null}`)
 	require.Eventually(t, func() bool { return requests() > before }, testenv.Patience, poll)

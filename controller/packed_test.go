@@ -163,7 +163,7 @@ func TestDamagedSegmentKeepsTheContentUntilItIsRestored(t *testing.T) {
 			before := w.holds("config", data{"p-a": large})
 			w.stop()
 			saved := w.segmentManifest(w.blocks()[0])
-			w.kubectl("", "delete", "appstatesegment", saved.Name)
+			w.deleteSegment(saved.Name)
 			if altered := saved; replacement != nil {
 				altered.Data = base64.StdEncoding.EncodeToString(replacement)
 				w.createSegment(altered)
@@ -176,7 +176,7 @@ func TestDamagedSegmentKeepsTheContentUntilItIsRestored(t *testing.T) {
 			assert.Equal(t, before, w.configMap("config"))
 			assert.Equal(t, data{"mode": "green"}, w.configMap("plain").Data)
 
-			w.kubectl("", "delete", "appstatesegment", saved.Name, "--ignore-not-found")
+			w.deleteSegment(saved.Name)
 			w.createSegment(saved)
 			w.holds("config", data{"p-a": large, "mode": "green"})
 		})
@@ -231,7 +231,7 @@ func TestJournalCannotGetRoundReadOnly(t *testing.T) {
 	w.create("shop", `spec: {packed: [""]}`)
 	w.write(data{"run.sh": "theirs", "p-a": "1"})
 	forged := w.state("shop").Extensions.Journal
-	require.NoError(t, w.states.Delete(t.Context(), "shop", metav1.DeleteOptions{}))
+	w.delete(metav1.DeleteOptions{})
 
 	w.create("shop", `spec: {packed: [p-], defaults: {run.sh: ours}, types: [{key: run.sh, readOnly: true}], projections: [{name: config, keys: ["*", run.sh]}]}`)
 	w.write(data{"p-a": "0"})

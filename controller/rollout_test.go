@@ -237,3 +237,26 @@ func TestSecondRollWaitsItsQuietPeriodWhileTheCacheLags(t *testing.T) {
 	app.patch(`metadata: {` + hasty + `}`)
 	w.rolled(2, app)
 }
+
+func TestARestoredBaselineIsRemoved(t *testing.T) {
+	w := newShop(t)
+	app := w.deploy("Deployment", "app", hasty, takesMode).tracked()
+	saved := w.configMap(app.baseline())
+	saved.ObjectMeta = metav1.ObjectMeta{Name: "appstate-rollout-0b5ad3a2-6f1c-4c59-9d1e-7a3f8e2c4b10", Labels: saved.Labels}
+	_, err := w.configMaps.Create(w.Context(), saved, metav1.CreateOptions{})
+	require.NoError(t, err)
+	w.eventually(func(c *assert.CollectT) { assert.False(c, w.exists(saved.Name)) })
+	assert.True(t, w.exists(app.baseline()))
+}
+
+func TestABaselineWithoutItsLabelGetsItAndStillCounts(t *testing.T) {
+	w := newShop(t)
+	app := w.deploy("Deployment", "app", hasty, takesMode).tracked()
+	w.stop()
+	w.patchConfigMap(app.baseline(), `metadata: {labels: null}`)
+	w.start()
+	w.eventually(func(c *assert.CollectT) { assert.NotEmpty(c, w.configMap(app.baseline()).Labels) })
+	w.neverRolled(app)
+	w.set("mode", "green")
+	w.rolled(1, app)
+}

@@ -74,7 +74,7 @@ func TestDeletionAndShutdownCancelAPass(t *testing.T) {
 	hanging, _ := w.hang("/configmaps/config")
 	w.start()
 	for _, cancel := range []func(){
-		func() { require.NoError(t, w.states.Delete(t.Context(), "shop", metav1.DeleteOptions{})) },
+		func() { w.delete(metav1.DeleteOptions{}) },
 		func() { w.stop() },
 	} {
 		w.create("shop", shop)
@@ -123,13 +123,14 @@ func TestServerThatCannotStreamAListIsAskedForPages(t *testing.T) {
 	for i := range count {
 		w.ready(fmt.Sprint("state-", i))
 	}
+	w.awaitIdle()
 	w.stop()
 	writes := w.wire.writes("")
 	w.start()
 	w.patch("state-9", `data: {k: changed}`)
 	w.ready("state-9")
 	w.awaitIdle()
-	assert.Equal(t, writes+2, w.wire.writes(""), "one ConfigMap and one status")
+	assert.Equal(t, writes+3, w.wire.writes(""), "one ConfigMap, one revision and one status")
 	for _, resource := range []string{"/appstates", "/configmaps"} {
 		continued := false
 		for _, r := range w.wire.sent(resource, http.MethodGet) {

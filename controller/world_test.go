@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
@@ -126,6 +127,21 @@ func (w *world) patch(name, text string) *v1alpha1.AppState {
 	state, err := w.states.Patch(w.Context(), name, types.MergePatchType, w.json(text), metav1.PatchOptions{FieldValidation: "Strict"})
 	require.NoError(w, err)
 	return state
+}
+
+// delete deletes the AppState shop, whatever it holds.
+func (w *world) delete(options metav1.DeleteOptions) {
+	w.Helper()
+	w.patch("shop", `metadata: {ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: "1"}]}`)
+	require.NoError(w, w.states.Delete(w.Context(), "shop", options))
+}
+
+// deleteSegment deletes one by hand, if it exists.
+func (w *world) deleteSegment(name string) {
+	w.Helper()
+	err := w.cluster.AppStates.RESTClient().Delete().Namespace(w.namespace).Resource("appstatesegments").Name(name).
+		Body([]byte(`{"preconditions":{}}`)).SetHeader("Content-Type", "application/json").Do(w.Context()).Error()
+	require.NoError(w, client.IgnoreNotFound(err))
 }
 
 // set writes one key of the AppState shop.

@@ -35,6 +35,8 @@ generate() {
   # This runs code-generator's applyconfiguration-gen with the CRD's schema, which the Extract
   # functions and the fake clientset need.
   run controller-gen applyconfiguration paths=./apis/...
+  # The generator writes omitempty, which would turn an empty list into an unset one.
+  perl -pi -e 's/"(packed|keys),omitempty"/"$1,omitzero"/' client/applyconfiguration/apis/v1alpha1/{appstatespec,history}.go
   run client-gen "${header[@]}" --clientset-name versioned --input-base $module --input apis/v1alpha1 \
     --apply-configuration-package $module/client/applyconfiguration \
     --output-dir client/clientset --output-pkg $module/client/clientset

@@ -41,6 +41,10 @@ const (
 // +genclient
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Namespaced
+// +kubebuilder:metadata:labels="appstate.dev/guarded=true"
+// +kubebuilder:metadata:annotations="argocd.argoproj.io/sync-options=Prune=false,Delete=false"
+// +kubebuilder:metadata:annotations="helm.sh/resource-policy=keep"
+// +kubebuilder:metadata:annotations="kustomize.toolkit.fluxcd.io/prune=disabled"
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Keys",type=integer,JSONPath=`.status.keys`
@@ -110,21 +114,6 @@ type AppState struct {
 	// to ten seconds.
 	// +optional
 	Status AppStateStatus `json:"status,omitzero"`
-}
-
-// Value returns a copy of a key's value: what an app wrote, or else the default.
-// It reports false if there is neither. It does not know of packed keys or of expiry.
-func (s *AppState) Value(key string) ([]byte, bool) {
-	if value, ok := s.Data[key]; ok {
-		return []byte(value), true
-	}
-	if value, ok := s.BinaryData[key]; ok {
-		return append([]byte{}, value...), true
-	}
-	if value, ok := s.Spec.Defaults[key]; ok {
-		return []byte(value), true
-	}
-	return nil, false
 }
 
 // AppStateList is a list of AppStates.

@@ -48,11 +48,14 @@ func TestOnlyThoseWhoMayUpdateAnAppStateWriteItsSegments(t *testing.T) {
 	}
 	assert.NoError(t, patch(app, `metadata: {labels: {a: b}}`))
 	assert.ErrorContains(t, patch(app, `data: BBBB`), "never changes")
-	assert.NoError(t, app.Delete(t.Context(), "shop.eu.a-0", metav1.DeleteOptions{}))
+	assert.NoError(t, patch(user("patch", "shop.eu"), `{}`), "the storage version migrator may only patch")
+	assert.NoError(t, app.Delete(t.Context(), "shop.eu.a-0", metav1.DeleteOptions{Preconditions: &metav1.Preconditions{}}))
 
-	// The garbage collector and the namespace controller may delete, but not update.
+	// The garbage collector may delete, but not update.
 	assert.ErrorContains(t, create(remover, "shop.eu.b-0"), refusal)
-	assert.NoError(t, remover.DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	last, err := remover.Get(t.Context(), "shop.eu.a-1", metav1.GetOptions{})
+	require.NoError(t, err)
+	assert.NoError(t, remover.Delete(t.Context(), last.GetName(), *metav1.NewPreconditionDeleteOptions(string(last.GetUID()))))
 }
 
 func TestTheBuiltInRolesReachEveryKind(t *testing.T) {

@@ -23,7 +23,8 @@ type Projection struct {
 	Name string `json:"name"`
 
 	// keys lists up to 256 exact names and globs. Each key that they select is
-	// projected under its own name. "*" does not cross "/". Absent keys are left out.
+	// projected under its own name. "*" does not cross "/", and "**" does. Absent keys
+	// are left out.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=256

@@ -3,10 +3,14 @@ package v1alpha1
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // AppStateSegment holds a compressed part of an AppState's packed keys. The client library
-// creates and deletes segments, and deleting one by hand loses keys.
+// creates and deletes segments, and admission refuses to delete one by hand.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Namespaced
+// +kubebuilder:metadata:labels="appstate.dev/guarded=true"
+// +kubebuilder:metadata:annotations="argocd.argoproj.io/sync-options=Prune=false,Delete=false"
+// +kubebuilder:metadata:annotations="helm.sh/resource-policy=keep"
+// +kubebuilder:metadata:annotations="kustomize.toolkit.fluxcd.io/prune=disabled"
 // +kubebuilder:ac:generate=false
 type AppStateSegment struct {
 	metav1.TypeMeta `json:",inline"`

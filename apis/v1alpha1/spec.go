@@ -40,7 +40,7 @@ type AppStateSpec struct {
 	// +kubebuilder:validation:MaxItems=8
 	// +kubebuilder:validation:items:MaxLength=64
 	// +kubebuilder:validation:XValidation:rule="self.all(p, !p.startsWith('.appstate/'))",message="the keys under .appstate/ cannot be packed"
-	Packed []string `json:"packed,omitempty"`
+	Packed []string `json:"packed,omitzero"`
 
 	// writeBudget is how many bytes a second this AppState may add to etcd, after a
 	// burst of 1,024 seconds' worth. Each commit adds the whole object. Past the budget,
@@ -50,15 +50,16 @@ type AppStateSpec struct {
 	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 : self.matches('^[0-9]{1,18}([KMGTPE]i|[kMGTPE])?$')",message="must be a whole number of bytes, such as 64Ki or 1Mi"
 	WriteBudget *resource.Quantity `json:"writeBudget,omitempty"`
 
-	// history has the controller keep the last revisions of chosen keys, for
-	// kubectl appstate history, diff and rollback.
+	// history says which keys have their last revisions kept, for kubectl appstate
+	// history, diff and rollback. By default those are the keys that projections take whole.
 	// +optional
 	History *History `json:"history,omitempty"`
 
-	// protected makes admission refuse to delete this AppState. It does not guard
-	// against deleting its namespace or the CRD.
+	// protected says whether admission refuses to delete this AppState: always if true,
+	// and never if false. Unset, it refuses while the AppState holds a written key, unless
+	// the AppState has an owner. Its namespace can always be deleted.
 	// +optional
-	Protected bool `json:"protected,omitempty"`
+	Protected *bool `json:"protected,omitempty"`
 }
 
 // ValueType is the kind of text that a key may hold.

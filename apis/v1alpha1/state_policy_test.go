@@ -132,44 +132,71 @@ func TestTakingDataOutOfAManifestCannotWipeTheKeysOfApps(t *testing.T) {
 }
 
 func TestAManifestCanTakeBackItsOwnKeys(t *testing.T) {
-	for _, command := range [][]string{{"apply"}, {"apply", "--server-side"}, {"apply", "--server-side", "--field-manager=kustomize-controller"}} {
+	for _, command := range [][]string{{"apply"}, {"apply", "--server-side"}, {"apply", "--server-side", "--field-manager=any-tool"}, {"apply", "--field-manager=any-tool"}} {
 		s := newShop(t, declared+`, data: {a: x, b: x}, binaryData: {c: /w==}`, command...)
 		require.NoError(t, s.send(declared, command...), command)
 		assert.Zero(t, s.keys(), command)
 	}
 }
 
-func TestTheLastKeysCanBeDeleted(t *testing.T) {
-	for name, remove := range map[string]func(s shop, as *rest.Config) error{
-		"by kubectl patch": func(s shop, _ *rest.Config) error {
-			_, err := cluster.Kubectl(s.t.Context(), "", "patch", "appstate/shop", "-n", s.namespace, "--type=merge", "-p", `{"data":null,"binaryData":null}`)
+func TestOnlyACommitOrAnApplyOfItsOwnKeysTakesOutAllKeys(t *testing.T) {
+	patch := func(text string) func(shop) error {
+		return func(s shop) error {
+			_, err := s.client.Patch(t.Context(), "shop", types.MergePatchType, toJSON(t, text), metav1.PatchOptions{FieldManager: v1alpha1.FieldManager})
 			return err
-		},
-		"by a typed update": func(s shop, as *rest.Config) error {
-			state := s.get()
-			state.Data, state.BinaryData = nil, nil
-			_, err := typed.NewForConfigOrDie(as).AppStates(s.namespace).Update(s.t.Context(), state, metav1.UpdateOptions{})
-			return err
-		},
-		"by the library": func(s shop, as *rest.Config) error {
-			st, err := store.Open(s.t.Context(), as, s.namespace, "shop")
-			if err != nil {
-				return err
-			}
-			defer st.Close()
-			_, err = st.DeletePrefix(s.t.Context(), "k")
-			return err
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := newShop(t, declared, "apply")
-			s.patch("one", `data: {k1: v}`)
-			s.patch("another", `{data: {k2: v}, binaryData: {k3: /w==}}`)
-			app := cluster.User(t, s.namespace, rbacv1.PolicyRule{APIGroups: []string{v1alpha1.GroupName}, Resources: []string{"appstates"}, Verbs: []string{"*"}})
-			require.NoError(t, remove(s, app))
-			assert.Zero(t, s.keys())
-		})
+		}
 	}
+	replace := func(s shop) error { return s.replace(s.client, "argocd-manager") }
+	for _, c := range []struct {
+		keys    string
+		write   func(shop) error
+		refused bool
+	}{
+		{`data: {a: x, b: x}`, replace, true},
+		{`{data: {a: x}, binaryData: {b: /w==}}`, replace, true},
+		{`data: {a: x, b: x}`, patch(`data: null`), true},
+		{`data: {a: x, b: x}`, patch(`data: {a: null, b: null, c: x}`), true},
+		{`{data: {a: x, b: x}, binaryData: {c: /w==}}`, patch(`data: null`), true},
+		{`{data: {a: x}, binaryData: {b: /w==, c: /w==}}`, patch(`binaryData: null`), true},
+		{`data: {a: x, b: x}`, func(s shop) error { return s.send(`data: {seed: x}`, "replace") }, true},
+		{`data: {a: x, b: x, c: x}`, patch(`data: {a: null, b: null}`), false},
+		{`data: {a: x, b: x}`, patch(`{data: null, binaryData: {a: /w==, b: /w==}}`), false},
+		{`data: {a: x}`, patch(`data: {a: null}`), false},
+		{`data: {a: x}`, patch(`data: null`), false},
+	} {
+		s := newShop(t, declared, "create")
+		s.patch(v1alpha1.FieldManager, c.keys)
+		if err := c.write(s); c.refused {
+			assert.ErrorContains(t, err, wipeRefusal+", and lose 2 keys", c.keys)
+			assert.ErrorContains(t, err, "run: kubectl appstate delete -n "+s.namespace+" shop KEY", c.keys)
+		} else {
+			assert.NoError(t, err, c.keys)
+		}
+	}
+}
+
+func TestTheLibraryDeletesTheLastKeys(t *testing.T) {
+	s := newShop(t, declared, "apply")
+	s.patch("one", `data: {k1: v}`)
+	s.patch("another", `{data: {k2: v}, binaryData: {k3: /w==}}`)
+	app := cluster.User(t, s.namespace, rbacv1.PolicyRule{APIGroups: []string{v1alpha1.GroupName}, Resources: []string{"appstates"}, Verbs: []string{"*"}})
+	st, err := store.Open(t.Context(), app, s.namespace, "shop")
+	require.NoError(t, err)
+	defer st.Close()
+	_, err = st.DeletePrefix(t.Context(), "k")
+	require.NoError(t, err)
+	assert.Zero(t, s.keys())
+}
+
+func TestAFullAppStateIsGuardedWithinWhatAPolicyMayCost(t *testing.T) {
+	s, keys := newShop(t, declared, "create"), map[string]string{}
+	for i := range v1alpha1.MaxKeys {
+		keys[fmt.Sprint("key-", i)] = ""
+	}
+	body, err := json.Marshal(map[string]map[string]string{"data": keys})
+	require.NoError(t, err)
+	s.patch(v1alpha1.FieldManager, string(body))
+	assert.ErrorContains(t, s.replace(s.client, "any-tool"), "lose 10000 keys")
 }
 
 func TestAComputedPatchOfTheLastKeyKeepsOneThatWasAddedMeanwhile(t *testing.T) {

@@ -64,7 +64,8 @@ func TestServerEnforcesEachRule(t *testing.T) {
 		{`{}`, `spec: {history: {keys: ["*"], limit: 100}}`, ""},
 		{`{}`, `spec: {history: {keys: ["*"], limit: 101}}`, "less than or equal to 100"},
 		{`{}`, `spec: {history: {keys: ["*"], limit: 1.0000000001}}`, "limit"},
-		{`{}`, `spec: {history: {limit: 5}}`, "Required"},
+		{`{}`, `spec: {history: {limit: 5}}`, ""},
+		{`{}`, `spec: {history: {keys: []}}`, ""},
 
 		{`{}`, item(`{as: a, key: k, field: /f, format: YAML, document: 0}, {as: b, key: k, field: /f, format: INI}`), ""},
 		{`{}`, item(`{as: a, key: k, format: TOML}`), "need a key and a field"},
@@ -155,10 +156,27 @@ func TestValueOverlaysDefaultsWithWhatAppsWrote(t *testing.T) {
 		BinaryData: map[string][]byte{"binary": {0xff}},
 	}
 	for key, want := range map[string]string{"bare": "default", "text": "", "binary": "\xff"} {
-		value, ok := object.Value(key)
+		value, ok, err := object.Value(key)
+		require.NoError(t, err)
 		assert.True(t, ok, key)
 		assert.Equal(t, want, string(value))
 	}
-	_, ok := object.Value("absent")
+	_, ok, err := object.Value("absent")
+	assert.NoError(t, err)
 	assert.False(t, ok)
+}
+
+func TestValueSaysThatItCannotKnowAPackedKey(t *testing.T) {
+	object := &v1alpha1.AppState{
+		Spec:       v1alpha1.AppStateSpec{Defaults: map[string]string{"jobs/1": "default"}},
+		Data:       map[string]string{".appstate/note": "plain"},
+		Extensions: &v1alpha1.Extensions{Packed: []string{""}},
+	}
+	for _, key := range []string{"jobs/1", "other"} {
+		_, _, err := object.Value(key)
+		assert.ErrorIs(t, err, v1alpha1.ErrValueUnknown, key)
+	}
+	value, _, err := object.Value(".appstate/note")
+	require.NoError(t, err)
+	assert.Equal(t, "plain", string(value))
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/kube"
 	"github.com/appstate-dev/appstate/internal/lease"
+	"github.com/appstate-dev/appstate/internal/txn"
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
@@ -126,7 +127,12 @@ func (c *candidate) round(ctx context.Context, m *lease.Monitor, once bool) (*Te
 		var expired <-chan time.Time
 		if snapshot.UID() != "" {
 			remaining := c.remaining(seen, snapshot.Leader())
-			if remaining <= 0 {
+			if wait := (*txn.Snapshot)(snapshot).UntilTokens(); remaining <= 0 && wait > 0 {
+				if !waiting.Sleep(ctx, wait) {
+					return nil, ctx.Err()
+				}
+				continue
+			} else if remaining <= 0 {
 				return c.take(ctx, seen, snapshot)
 			}
 			expired = time.After(remaining)
@@ -202,6 +208,7 @@ func (c *candidate) take(ctx context.Context, seen *lease.Observation, snapshot 
 	holder := lease.NewHolder(c.leases, taken, claim, c.config.timing().AttemptTimeout())
 	term := newTerm(c.config, &record{st: c.st, api: c.records, Claim: claim}, holder,
 		lease.StartHeartbeat(c.config.timing(), sent, holder.Renew, c.log))
+	term.token = (*txn.Snapshot)(snapshot).Object().Meta.TokenOfTerm(claim.Fence.Term)
 
 	claiming, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -23,6 +23,7 @@ type Term struct {
 	st        *store.Store
 	config    Config
 	record    *record
+	token     int64
 	holder    *lease.Holder
 	heartbeat *lease.Heartbeat
 	// whyOver may be called once the heartbeat has ended. It returns the same error each time.
@@ -52,10 +53,14 @@ func newTerm(config Config, r *record, holder *lease.Holder, heartbeat *lease.He
 	return t
 }
 
-// Number returns the term's number, which is higher than that of every earlier
-// term of this AppState. An outside system that refuses numbers below the highest
-// that it has seen is fenced too.
+// Number returns the term's number, for people to read. It starts at 1 in each new
+// AppState, so give outside systems [Term.Token].
 func (t *Term) Number() int64 { return t.record.Fence.Term }
+
+// Token returns a number above that of every earlier term under this AppState's name, even
+// if the AppState has been deleted or restored as a new object since. An outside system that
+// refuses tokens below the highest that it has seen is fenced too.
+func (t *Term) Token() int64 { return t.token }
 
 // Fence returns the term's fence. Another process can parse its string, and write
 // through [store.Store.Fenced].

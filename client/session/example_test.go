@@ -29,7 +29,6 @@ func reindex(ctx context.Context, st *store.Store) error {
 	if err != nil {
 		return err
 	}
-	fmt.Println("token", lock.Token())
 	if _, err := lock.Increment(ctx, "runs", 1); err != nil { // fails once the lock is lost
 		return err
 	}
@@ -41,10 +40,10 @@ func Example() {
 	st := openStore(ctx)
 	defer st.Close()
 	fmt.Println(reindex(ctx, st), reindex(ctx, st))
+	fmt.Println(store.IntKey("runs").Read(st.Snapshot()))
 	// Output:
-	// token 1
-	// token 2
 	// <nil> <nil>
+	// 2 <nil>
 }
 
 func ExampleMembers() {

@@ -34,9 +34,10 @@ func (s *Session) newGrant(record format.Grant) *Grant {
 	return g
 }
 
-// Token returns a number that is higher than that of every earlier grant in this AppState.
-// An outside system that refuses tokens below the highest that it has seen for a lock is
-// fenced too. Terms of the election are numbered apart.
+// Token returns a number that is higher than that of every earlier grant under this AppState's
+// name, even if the AppState has been deleted or restored as a new object since. An outside
+// system that refuses tokens below the highest that it has seen for a lock is fenced too. The
+// election's tokens are numbered apart.
 func (g *Grant) Token() int64 { return g.record.Token }
 
 // Fence returns the grant's fence. Another process can parse its string, and write through

@@ -12,6 +12,8 @@ import (
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/sessions"
+	"github.com/appstate-dev/appstate/internal/txn"
+	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
 // ErrTaken means that [Session.TryLock] found the lock held by a live session.
@@ -42,12 +44,19 @@ type call struct {
 	request format.Request
 }
 
-func (s *Session) newCall(name string, shape format.Shape) (call, error) {
+// newCall returns once the AppState may issue tokens.
+func (s *Session) newCall(ctx context.Context, name string, shape format.Shape) (call, error) {
 	c := call{Session: s, name: name, shape: shape, request: format.Request{Session: s.ID(), Number: s.requests.Add(1)}}
 	if shape.Slots < 1 || shape.Slots > format.MaxSlots {
 		return c, sessions.Invalid(fmt.Errorf("%v: the number must be from 1 to %d", shape, format.MaxSlots))
 	}
-	return c, sessions.Invalid(format.CheckName(name))
+	if err := format.CheckName(name); err != nil {
+		return c, sessions.Invalid(err)
+	}
+	if wait := (*txn.Snapshot)(s.st.Snapshot()).UntilTokens(); wait > 0 && !waiting.Sleep(ctx, wait) {
+		return c, ctx.Err()
+	}
+	return c, nil
 }
 
 func (c call) acquire(d *format.Draft) error { return d.Acquire(c.name, c.shape, c.request) }
@@ -79,7 +88,7 @@ func (s *Session) lock(ctx context.Context, name string, opts []LockOption, enqu
 	for _, opt := range opts {
 		opt(&o)
 	}
-	c, err := s.newCall(name, format.Shape{Slots: o.slots})
+	c, err := s.newCall(ctx, name, format.Shape{Slots: o.slots})
 	if err != nil {
 		return nil, err
 	}

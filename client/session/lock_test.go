@@ -23,6 +23,9 @@ func TestNoMoreHoldThanThereAreSlotsAndTokensRise(t *testing.T) {
 	for name, slots := range map[string]int{"lock": 1, "semaphore": 2} {
 		t.Run(name, func(t *testing.T) {
 			s := newShop(t)
+			earlier := s.start(lasting).lock("c")
+			first := earlier.Token()
+			require.NoError(t, earlier.Unlock(t.Context()))
 			var (
 				group   errgroup.Group
 				holders atomic.Int32
@@ -47,7 +50,7 @@ func TestNoMoreHoldThanThereAreSlotsAndTokensRise(t *testing.T) {
 			}
 			require.NoError(t, group.Wait())
 			assert.Empty(t, s.state().Locks)
-			assert.EqualValues(t, 13, s.start(lasting).lock("b").Token(), "all locks draw on one counter")
+			assert.Equal(t, first+13, s.start(lasting).lock("b").Token(), "all locks draw on one counter")
 		})
 	}
 }
@@ -150,7 +153,7 @@ func TestAWaiterThatGivesUpAsItIsGrantedPassesTheLockOn(t *testing.T) {
 	require.Equal(t, quitter.ID(), s.state().Lock("a").Holders[0].Session)
 	giveUp()
 	assert.ErrorIs(t, receive(t, result), context.Canceled)
-	assert.EqualValues(t, 3, receive(t, granted).Token())
+	assert.Equal(t, lock.Token()+2, receive(t, granted).Token())
 }
 
 func TestTwentyWaitersAreServedInOrderAndTheDeadDelayThemByOneSession(t *testing.T) {

@@ -35,7 +35,7 @@ func (p *Partition) Index() int { return p.record.Partition }
 // name is in use with another n, or as a lock.
 func (s *Session) Share(ctx context.Context, name string, n int, work func(ctx context.Context, p *Partition) error) error {
 	operation := fmt.Sprintf("share %.260q", name)
-	c, err := s.newCall(name, format.Shape{Slots: n, Partitioned: true})
+	c, err := s.newCall(ctx, name, format.Shape{Slots: n, Partitioned: true})
 	if err != nil {
 		return s.wrap(operation, err)
 	}

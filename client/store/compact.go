@@ -4,7 +4,7 @@ import "context"
 
 // Compact does at once the upkeep of packed keys that writers otherwise do in the
 // background. It packs or unpacks keys as spec.packed says, merges all segments, and deletes
-// those that are no longer needed. No key or version changes.
+// those that have been out of use for a minute. No key or version changes.
 // It fails with [ErrTooLarge] if keys do not fit where they should go.
 func (s *Store) Compact(ctx context.Context) error {
 	return s.wrap("compact", classify(s.packer.Compact(ctx)))

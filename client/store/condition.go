@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -40,6 +41,11 @@ func IfVersion(version Version) WriteOption { return ifVersion(version) }
 
 type ifVersion Version
 
+func isIfVersion(opt PutOption) bool {
+	_, is := opt.(ifVersion)
+	return is
+}
+
 func (v ifVersion) allowDelete(w *write) error { return v.allowPut(w) }
 
 func (v ifVersion) allowPut(w *write) error {
@@ -63,8 +69,8 @@ func (ifAbsent) allowPut(w *write) error {
 }
 
 // TTL makes the key expire after a time, which must be positive. It is never early by the
-// API server's clock, and may be a second late. A later write without a TTL, such as an
-// increment, clears the expiry.
+// API server's clock, and may be a second late. A later put without a TTL clears the expiry,
+// and an increment keeps it.
 func TTL(duration time.Duration) PutOption { return ttl(duration) }
 
 type ttl time.Duration
@@ -78,7 +84,7 @@ func (t ttl) allowPut(w *write) error {
 }
 
 // Ephemeral has the key deleted when the session with this ID ends (see package session).
-// The put fails with [ErrNotLeader] if the session has ended already. A later write without
+// The put fails with [ErrNotLeader] if the session has ended already. A later put without
 // this option frees the key from the session.
 func Ephemeral(sessionID string) PutOption { return ephemeral(sessionID) }
 
@@ -92,5 +98,16 @@ func (e ephemeral) allowPut(w *write) error {
 		return fmt.Errorf("%w: %w", ErrNotLeader, format.ErrSessionEnded)
 	}
 	w.attributes.Ephemeral = string(e)
+	return nil
+}
+
+// keepEnd keeps a key's expiry and its session, and overrules an earlier [TTL] for that.
+type keepEnd struct{}
+
+func (keepEnd) allowPut(w *write) error {
+	if w.current != nil {
+		w.attributes.Expires = cmp.Or(w.current.Expires, w.attributes.Expires)
+		w.attributes.Ephemeral = w.current.Ephemeral
+	}
 	return nil
 }

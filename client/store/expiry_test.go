@@ -3,6 +3,7 @@ package store_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
+	"github.com/appstate-dev/appstate/client/session"
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/client/store/storetest"
 	"github.com/appstate-dev/appstate/internal/kube"
@@ -217,4 +219,59 @@ func TestALargeTransactionThatDiffersInEachRunLandsOrSaysWhyNot(t *testing.T) {
 		require.ErrorIs(t, err, store.ErrInvalid)
 		require.ErrorContains(t, err, "differ each time")
 	})
+}
+
+func TestAProxysErrorPageDoesNotSetTheClock(t *testing.T) {
+	t.Parallel()
+	for _, code := range []int{http.StatusBadGateway, http.StatusOK} {
+		synctest.Test(t, func(t *testing.T) {
+			link := &faults.Link{}
+			st, err := store.Open(t.Context(), link.Config(storetest.Config()), "default", "test")
+			require.NoError(t, err)
+			defer st.Close()
+			put(t, st, "k", "1", store.TTL(10*time.Minute))
+			heal := link.Always(reads, func(r *http.Request, _ func() (*http.Response, error)) (*http.Response, error) {
+				header := http.Header{"Content-Type": {"text/html"}, "Date": {time.Now().Add(time.Hour).UTC().Format(http.TimeFormat)}}
+				return &http.Response{StatusCode: code, Header: header, Body: io.NopCloser(strings.NewReader("<html>")), Request: r}, nil
+			})
+			time.Sleep(2 * time.Minute)
+			heal()
+			assert.Equal(t, "1", value(t, st, "k"))
+		})
+	}
+}
+
+func TestAnIncrementKeepsAnExpiryAndSetsOneOnlyWhereThereIsNone(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		st := storetest.New(t, storetest.WithSpec(v1alpha1.AppStateSpec{Packed: []string{"jobs/"}}))
+		for _, key := range []string{"n", "jobs/n"} {
+			require.NoError(t, errOf(st.Increment(t.Context(), key, 1)))
+			require.NoError(t, errOf(st.IncrementWithTTL(t.Context(), key, 1, time.Minute)))
+			window := get(t, st, key).Expires
+			assert.WithinDuration(t, time.Now().Add(time.Minute), window, 2*time.Second)
+			time.Sleep(30 * time.Second)
+			require.NoError(t, errOf(st.IncrementWithTTL(t.Context(), key, 1, time.Minute)))
+			require.NoError(t, errOf(st.Increment(t.Context(), key, 1)))
+			assert.Equal(t, "4", value(t, st, key))
+			assert.Equal(t, window, get(t, st, key).Expires)
+
+			time.Sleep(33 * time.Second)
+			sum, err := st.IncrementWithTTL(t.Context(), key, 1, time.Minute)
+			require.NoError(t, err)
+			assert.EqualValues(t, 1, sum, "the next window")
+			assert.ErrorIs(t, errOf(st.IncrementWithTTL(t.Context(), key, 1, 0)), store.ErrInvalid)
+		}
+	})
+}
+
+func TestAnIncrementLeavesAKeyWithItsSession(t *testing.T) {
+	t.Parallel()
+	st := storetest.New(t)
+	s, err := session.Open(t.Context(), st, session.Config{})
+	require.NoError(t, err)
+	put(t, st, "n", "1", store.Ephemeral(s.ID()))
+	require.NoError(t, errOf(st.Increment(t.Context(), "n", 1)))
+	s.Close()
+	assert.Empty(t, all(t, st))
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/appstate-dev/appstate/internal/format"
 )
@@ -149,4 +150,9 @@ func (h *handle) DeletePrefix(ctx context.Context, prefix string) (int, error) {
 // Increment is [Tx.Increment] as a transaction of its own.
 func (h *handle) Increment(ctx context.Context, key string, by int64) (int64, error) {
 	return single(ctx, h, func(tx *Tx) (int64, error) { return tx.Increment(key, by) })
+}
+
+// IncrementWithTTL is [Tx.IncrementWithTTL] as a transaction of its own.
+func (h *handle) IncrementWithTTL(ctx context.Context, key string, by int64, ttl time.Duration) (int64, error) {
+	return single(ctx, h, func(tx *Tx) (int64, error) { return tx.IncrementWithTTL(key, by, ttl) })
 }

@@ -2,10 +2,10 @@ package store
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strconv"
 )
 
@@ -37,8 +37,11 @@ type Key[T any] struct {
 // NewKey returns a key with a codec of one's own.
 func NewKey[T any](name string, codec Codec[T]) Key[T] { return Key[T]{name: name, codec: codec} }
 
-// JSONKey returns a key whose value is a T in JSON. Writing it back drops any
-// field that T lacks.
+// JSONKey returns a key whose value is a T in JSON.
+//
+// [Key.Update], [Key.Write] and a [Key.Put] with [IfVersion] keep the stored members that T
+// lacks, so an older replica does not erase what a newer one wrote. An element of a list
+// keeps them if it is unchanged, or stays at its index. Any other Put replaces the whole value.
 func JSONKey[T any](name string) Key[T] { return NewKey[T](name, jsonCodec[T]{}) }
 
 // StringKey returns a key whose value is a string, as it is.
@@ -62,6 +65,14 @@ func (k Key[T]) Put(ctx context.Context, client Client, value T, opts ...PutOpti
 	data, err := k.encode(value)
 	if err != nil {
 		return "", err
+	}
+	if codec, isJSON := k.codec.(jsonCodec[T]); isJSON && slices.ContainsFunc(opts, isIfVersion) {
+		// If this read is not of that version, the put fails.
+		stored, err := client.Get(ctx, k.name)
+		if err != nil && !errors.Is(err, ErrNotFound) {
+			return "", err
+		}
+		data = codec.keepUnknown(stored.Value, data)
 	}
 	return client.Put(ctx, k.name, data, opts...)
 }
@@ -138,6 +149,10 @@ func (k Key[T]) Write(tx *Tx, value T, opts ...PutOption) error {
 	if err != nil {
 		return err
 	}
+	if codec, isJSON := k.codec.(jsonCodec[T]); isJSON {
+		stored, _ := tx.Get(k.name) // Put reports any failure that matters
+		data = codec.keepUnknown(stored.Value, data)
+	}
 	return tx.Put(k.name, data, opts...)
 }
 
@@ -159,15 +174,6 @@ func (k Key[T]) decode(entry Entry, err error) (T, error) {
 		return zero, keyError(k.name, fmt.Errorf("%w: decode: %w", ErrInvalid, err))
 	}
 	return value, nil
-}
-
-type jsonCodec[T any] struct{}
-
-func (jsonCodec[T]) Encode(value T) ([]byte, error) { return json.Marshal(value) }
-
-func (jsonCodec[T]) Decode(data []byte) (value T, err error) {
-	err = json.Unmarshal(data, &value)
-	return value, err
 }
 
 type stringCodec struct{}

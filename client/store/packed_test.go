@@ -6,12 +6,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -77,19 +79,42 @@ func (s *shop) createSegment(segment v1alpha1.AppStateSegment) {
 	s.segmentRequest(http.MethodPost, "", body)
 }
 
-// hasNoGarbage reports whether exactly the listed segments exist.
+// hasNoGarbage reports whether the listed segments exist, and beside them only those that are
+// kept for backups.
 func (s *shop) hasNoGarbage() bool {
-	var listed, existing []string
-	for _, run := range s.packed().Runs {
-		for i := range run.Segments() {
-			listed = append(listed, "shop."+run.ID.Suffix(i))
+	text, err := json.Marshal(s.stored())
+	require.NoError(s.t, err)
+	o, err := format.Decode(string(text))
+	require.NoError(s.t, err)
+	existing, garbage := map[string]bool{}, o.Garbage(time.Now())
+	for _, segment := range s.segments() {
+		id, _ := format.RunOfSegment("shop", segment.Name)
+		isRun := func(names format.Names) bool { return names.ID == id }
+		if !slices.ContainsFunc(o.Keys.Packed.Retired, isRun) || slices.ContainsFunc(garbage, isRun) {
+			existing[segment.Name] = true
 		}
 	}
-	for _, segment := range s.segments() {
-		existing = append(existing, segment.Name)
+	listed := map[string]bool{}
+	for _, run := range o.Keys.Packed.Runs {
+		for i := range run.Segments() {
+			listed["shop."+run.ID.Suffix(i)] = true
+		}
 	}
-	slices.Sort(listed)
-	return slices.Equal(listed, existing)
+	return maps.Equal(listed, existing)
+}
+
+// openLater returns a store for which the retention of today's retired segments is over.
+func (s *shop) openLater(opts ...store.Option) *store.Store {
+	link := &faults.Link{}
+	link.Always(faults.Calls("", ""), faults.DateAhead(faults.AfterRetention))
+	return s.openWith(link.Config(cluster.Config), opts...)
+}
+
+// awaitNoSegments waits until no run is listed, and requires that a later write deletes what is retained.
+func (s *shop) awaitNoSegments() {
+	eventually(s.t, func() bool { return len(s.packed().Runs)+len(s.packed().Reserved) == 0 })
+	put(s.t, s.openLater(), "later", "")
+	eventually(s.t, func() bool { return len(s.segments()) == 0 })
 }
 
 func job(i int) string { return fmt.Sprintf("jobs/%05d", i) }
@@ -162,7 +187,7 @@ func TestPackingAndUnpackingUnderWritersChangeNoVersionAndWakeNoWatcher(t *testi
 	assert.Equal(t, fmt.Sprint(counted), s.stored().Data["jobs/count"])
 	require.NoError(t, st.Delete(patient(t), "jobs/count"))
 	assert.Equal(t, before, all(t, s.open()))
-	eventually(t, func() bool { return len(s.segments()) == 0 })
+	s.awaitNoSegments()
 
 	put(t, st, job(0), "last")
 	eventually(t, func() bool { return woken.Load() > 300 })
@@ -315,7 +340,7 @@ func TestPastALimitTheRefusalHasTheNumbersAndDeletesStillWork(t *testing.T) {
 		refusal(func(tx *store.Tx) error { return tx.Put("jobs/e", nil) }))
 	put(t, st, "plain", "fits")
 	require.NoError(t, errOf(st.DeletePrefix(patient(t), "jobs/")))
-	eventually(t, func() bool { return len(s.segments()) == 0 })
+	s.awaitNoSegments()
 }
 
 func TestAStoreForSomeKeysFetchesOnlyTheirSegments(t *testing.T) {
@@ -346,8 +371,9 @@ func TestOneShotWritesLeaveTheAppStateSmallAndTheSegmentsFew(t *testing.T) {
 	packed := s.packed()
 	assert.Less(t, packed.JournalBytes, 10<<10)
 	assert.Empty(t, packed.Reserved)
-	assert.Less(t, len(s.segments()), 6)
 	assert.True(t, s.hasNoGarbage())
+	put(t, s.openLater(store.OnlyKeys(job(0))), job(0), "later")
+	assert.Less(t, len(s.segments()), 6)
 	assert.Len(t, all(t, s.open()), writes)
 }
 
@@ -358,9 +384,9 @@ func TestStoresOpenWhileOthersMergeSegmentsAway(t *testing.T) {
 	fill(t, st, 50, 1000)
 	put(t, st, "jobs/last", "1")
 
-	link, merged := &faults.Link{}, sync.Once{}
+	link, merged, later := &faults.Link{}, sync.Once{}, s.openLater()
 	link.Always(fetches, func(_ *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
-		merged.Do(func() { assert.NoError(t, st.Compact(patient(t))) })
+		merged.Do(func() { assert.NoError(t, errors.Join(st.Compact(patient(t)), later.Compact(patient(t)))) })
 		return send()
 	})
 	assert.Equal(t, all(t, st), s.openWith(link.Config(cluster.Config)).Snapshot().List(""))

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -27,7 +28,8 @@ type freezer struct {
 	frozen, thawed chan struct{}
 }
 
-func freezeAtWrite(link *faults.Link, n int) *freezer {
+// freezeAtWrite also moves the server's clock past the retention of segments, once later is set.
+func freezeAtWrite(link *faults.Link, n int, later *atomic.Bool) *freezer {
 	f := &freezer{left: n, frozen: make(chan struct{}), thawed: make(chan struct{})}
 	link.Always(faults.Calls("", ""), func(r *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
 		f.mu.Lock()
@@ -44,6 +46,9 @@ func freezeAtWrite(link *faults.Link, n int) *freezer {
 			case <-r.Context().Done():
 				return nil, r.Context().Err()
 			}
+		}
+		if later.Load() {
+			return faults.DateAhead(faults.AfterRetention)(r, send)
 		}
 		return send()
 	})
@@ -76,7 +81,8 @@ func TestAWriterMayFreezeOrDieAtAnyStepOfItsWorkOnSegments(t *testing.T) {
 				want := contents(all(t, other))
 
 				st, link := s.openLinked()
-				f := freezeAtWrite(link, step)
+				var later atomic.Bool
+				f := freezeAtWrite(link, step, &later)
 				ctx, kill := context.WithCancel(t.Context())
 				defer kill()
 				acknowledged := make(chan struct{})
@@ -85,6 +91,10 @@ func TestAWriterMayFreezeOrDieAtAnyStepOfItsWorkOnSegments(t *testing.T) {
 						return err
 					}
 					close(acknowledged)
+					if err := st.Compact(ctx); err != nil {
+						return err
+					}
+					later.Store(true)
 					return st.Compact(ctx)
 				})
 				select {
@@ -210,14 +220,16 @@ func TestSegmentsThatCouldNotBeDeletedAreLeftToTheNextWriter(t *testing.T) {
 	t.Parallel()
 	s := newPackedShop(t)
 	st, link := s.openLinked()
-	link.Always(segmentDrops, faults.Answer(http.StatusBadRequest, 0))
 	fill(t, st, 1, 100<<10)
 	fill(t, st, 1, 101<<10)
+	require.NoError(t, st.Compact(patient(t)))
+	link.Always(segmentDrops, faults.Answer(http.StatusBadRequest, 0))
+	link.Always(reads, faults.DateAhead(faults.AfterRetention))
 	require.Error(t, st.Compact(patient(t)))
 	st.Close()
-	require.False(t, s.hasNoGarbage())
+	require.GreaterOrEqual(t, len(s.segments()), 3)
 
-	put(t, s.open(store.OnlyKeys("jobs/next")), "jobs/next", "1")
-	assert.True(t, s.hasNoGarbage())
+	put(t, s.openLater(store.OnlyKeys("plain")), "plain", "1")
+	assert.Len(t, s.segments(), 1)
 	assert.Empty(t, s.packed().Retired)
 }

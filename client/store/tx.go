@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/txn"
@@ -99,8 +100,16 @@ func (tx *Tx) DeletePrefix(prefix string) int {
 
 // Increment adds to the decimal integer in a key, taking an absent key for 0, and
 // returns the sum. It fails with [ErrInvalid] if the value is no 64-bit integer or
-// the sum would overflow.
-func (tx *Tx) Increment(key string, by int64) (n int64, err error) {
+// the sum would overflow. The key keeps its expiry, and its session.
+func (tx *Tx) Increment(key string, by int64) (int64, error) { return tx.increment(key, by, keepEnd{}) }
+
+// IncrementWithTTL is [Tx.Increment], but also gives a key that has no expiry this [TTL]. So
+// the first call starts the window of a rate limit, and later ones count within it.
+func (tx *Tx) IncrementWithTTL(key string, by int64, duration time.Duration) (int64, error) {
+	return tx.increment(key, by, TTL(duration), keepEnd{})
+}
+
+func (tx *Tx) increment(key string, by int64, opts ...PutOption) (n int64, err error) {
 	if current := tx.keys().Get(key); current != nil {
 		if n, err = parseInt(current.Value); err != nil {
 			return 0, keyError(key, invalid(err))
@@ -110,7 +119,7 @@ func (tx *Tx) Increment(key string, by int64) (n int64, err error) {
 	if (sum > n) != (by > 0) {
 		return 0, keyError(key, fmt.Errorf("%w: adding %d would overflow 64 bits", ErrInvalid, by))
 	}
-	if _, err := tx.put(key, strconv.AppendInt(nil, sum, 10), nil); err != nil {
+	if _, err := tx.put(key, strconv.AppendInt(nil, sum, 10), opts); err != nil {
 		return 0, err
 	}
 	return sum, nil

@@ -36,6 +36,8 @@ data:
     - /ledger
     - /extensions
     - /status
+    - /metadata/annotations/appstate.dev~1labelled
+    - /metadata/annotations/appstate.dev~1retained
     - /metadata/annotations/appstate.dev~1waited
     - /metadata/annotations/appstate.dev~1write-balance
     - /metadata/annotations/appstate.dev~1writer

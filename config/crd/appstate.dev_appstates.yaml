@@ -3,7 +3,12 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
     controller-gen.kubebuilder.io/version: v0.23.0
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    appstate.dev/guarded: "true"
   name: appstates.appstate.dev
 spec:
   group: appstate.dev
@@ -294,19 +299,19 @@ spec:
                 type: object
               history:
                 description: |-
-                  history has the controller keep the last revisions of chosen keys, for
-                  kubectl appstate history, diff and rollback.
+                  history says which keys have their last revisions kept, for kubectl appstate
+                  history, diff and rollback. By default those are the keys that projections take whole.
                 properties:
                   keys:
                     description: |-
-                      keys lists up to 64 exact names and globs. "*" does not cross "/". Keys under
-                      ".appstate/" are never recorded.
+                      keys lists up to 64 exact names and globs. "*" does not cross "/", and "**" does.
+                      Unset, the keys that projections take whole are recorded, and with [] none is. Keys
+                      that expire, end with a session or start with ".appstate/" are never recorded.
                     items:
                       maxLength: 512
                       minLength: 1
                       type: string
                     maxItems: 64
-                    minItems: 1
                     type: array
                     x-kubernetes-list-type: atomic
                   limit:
@@ -320,8 +325,6 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a whole number
                       rule: self >= 1
-                required:
-                - keys
                 type: object
               packed:
                 description: |-
@@ -455,7 +458,8 @@ spec:
                     keys:
                       description: |-
                         keys lists up to 256 exact names and globs. Each key that they select is
-                        projected under its own name. "*" does not cross "/". Absent keys are left out.
+                        projected under its own name. "*" does not cross "/", and "**" does. Absent keys
+                        are left out.
                       items:
                         maxLength: 512
                         minLength: 1
@@ -492,8 +496,9 @@ spec:
                 x-kubernetes-list-type: map
               protected:
                 description: |-
-                  protected makes admission refuse to delete this AppState. It does not guard
-                  against deleting its namespace or the CRD.
+                  protected says whether admission refuses to delete this AppState: always if true,
+                  and never if false. Unset, it refuses while the AppState holds a written key, unless
+                  the AppState has an owner. Its namespace can always be deleted.
                 type: boolean
               types:
                 description: |-

@@ -28,6 +28,9 @@ func (a Attributes) Lasting() Attributes {
 	return a
 }
 
+// IsFleeting reports whether the key expires, or ends with a session.
+func (a Attributes) IsFleeting() bool { return a.Expires != 0 || a.Ephemeral != "" }
+
 func (a *Attributes) isZero() bool { return *a == Attributes{} }
 
 func (a *Attributes) numbers() [5]uint64 {

@@ -46,7 +46,8 @@ var ErrSegmentMissing = errors.New("is missing")
 
 // Damaged returns the error for a block that cannot be read, which matches [ErrCorrupt].
 func (b Block) Damaged(problem error) error {
-	return fmt.Errorf("%w: the segment %s, with the packed keys from %.80q, %w: restore it, or give its keys up with kubectl appstate compact --drop-missing",
+	return fmt.Errorf("%w: the segment %s, with the packed keys from %.80q, %w: restore it, restore an export with --overwrite, "+
+		"or give its keys up with kubectl appstate compact --drop-missing",
 		ErrCorrupt, b.Run.Suffix(b.First), b.From, problem)
 }
 
@@ -75,6 +76,9 @@ func (b Block) Decode(data []byte) (*Entries, error) {
 
 // Upload is a run whose segments have been created, but which no AppState lists yet.
 type Upload struct {
+	// Labels are the AppState's, as the segments were given them.
+	Labels Labels
+
 	run Run
 	// entries has the content of each block.
 	entries []*Entries

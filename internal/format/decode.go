@@ -243,7 +243,7 @@ func (d *Document) decodeAttributes(o *Object, e *v1alpha1.Extensions) (func(Rec
 	return func(r Record) Attributes {
 		a, found := stored[r.tag]
 		// A patch may have removed a value that was the same as its default.
-		rewritten := !found || a.fingerprint != fingerprintOf(r.stamp, r.Key, r.Value) || r.IsDefault() && (a.Expires != 0 || a.Ephemeral != "")
+		rewritten := !found || a.fingerprint != fingerprintOf(r.stamp, r.Key, r.Value) || r.IsDefault() && a.IsFleeting()
 		if rewritten {
 			a.Attributes = a.Lasting()
 		}

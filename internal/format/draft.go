@@ -21,7 +21,7 @@ type Draft struct {
 	Base *Object
 	// Urgent lets the object grow a little past its limit.
 	Urgent bool
-	// Time is at least the API server's. Expiries count from it.
+	// Time is the API server's. Expiries, and the retention of retired runs, count from it.
 	Time time.Time
 
 	// stamp goes into the version of every key that the transaction writes.
@@ -104,12 +104,6 @@ func (d *Draft) restoreDefault(key string) {
 		revisions := Attributes{Created: d.storedRevision(), Modified: d.storedRevision()}
 		d.Keys.putPlain(Record{Key: key, Value: value, Attributes: revisions, stamp: d.stamp, source: inDefaults})
 	}
-}
-
-// NextToken returns a token that is above all earlier ones.
-func (d *Draft) NextToken() int64 {
-	d.Tokens, d.changed = d.Tokens+1, true
-	return d.Tokens
 }
 
 // Changed reports whether there has been an edit.

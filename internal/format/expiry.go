@@ -125,8 +125,8 @@ func (d *Draft) RemoveExpiredPlain(now time.Time) {
 	}
 }
 
-// Expiries returns when the plain keys of a typed object expire, for those that do.
-func Expiries(state *v1alpha1.AppState) (map[string]int64, error) {
+// Fleeting returns the attributes of those plain keys of a typed object that expire, or end with a session.
+func Fleeting(state *v1alpha1.AppState) (map[string]Attributes, error) {
 	if state.Extensions == nil || state.Ledger == nil {
 		return nil, nil
 	}
@@ -134,11 +134,11 @@ func Expiries(state *v1alpha1.AppState) (map[string]int64, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrCorrupt, err)
 	}
-	expiries, stamps := map[string]int64{}, parseStamps(state.Ledger.Stamps)
+	fleeting, stamps := map[string]Attributes{}, parseStamps(state.Ledger.Stamps)
 	note := func(key, value string) {
 		tag := tagOf(key)
-		if a := attributes[tag]; a.Expires != 0 && a.fingerprint == fingerprintOf(stamps.of(tag), key, value) {
-			expiries[key] = a.Expires
+		if a := attributes[tag]; a.IsFleeting() && a.fingerprint == fingerprintOf(stamps.of(tag), key, value) {
+			fleeting[key] = a.Attributes
 		}
 	}
 	for key, value := range state.Data {
@@ -147,5 +147,5 @@ func Expiries(state *v1alpha1.AppState) (map[string]int64, error) {
 	for key, value := range state.BinaryData {
 		note(key, string(value))
 	}
-	return expiries, nil
+	return fleeting, nil
 }

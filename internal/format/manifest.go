@@ -81,7 +81,7 @@ type Manifest struct {
 	// Runs has the newest first. Where several have a key, the newest one's entry counts.
 	Runs     []Run
 	Reserved []Reservation
-	// Retired has the segments that any writer should delete.
+	// Retired has the segments that any writer should delete, once they are [Object.Garbage].
 	Retired []Names
 
 	text string
@@ -110,6 +110,11 @@ func (m *Manifest) Bytes() (sum int) {
 
 // Needs reports whether a run is listed or reserved. If not, it never will be.
 func (m *Manifest) Needs(id RunID) bool { return m.run(id) >= 0 || m.reservation(id) >= 0 }
+
+// Knows reports whether a run is listed, reserved or retired.
+func (m *Manifest) Knows(id RunID) bool {
+	return m.Needs(id) || slices.ContainsFunc(m.Retired, func(names Names) bool { return names.ID == id })
+}
 
 func (m *Manifest) run(id RunID) int {
 	return slices.IndexFunc(m.Runs, func(r Run) bool { return r.ID == id })

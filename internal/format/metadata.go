@@ -3,6 +3,7 @@ package format
 import (
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,7 +18,7 @@ const MaxWaited = 1023
 const (
 	// maxAnnotationBytes is the API server's limit for all of an object's annotations.
 	maxAnnotationBytes = 256 << 10
-	// ownAnnotationBytes is the most that our three take, with their entries in managedFields.
+	// ownAnnotationBytes is the most that those of every commit take, with their entries in managedFields.
 	ownAnnotationBytes = 448
 )
 
@@ -26,6 +27,8 @@ type Metadata struct {
 	UID             types.UID
 	ResourceVersion string
 	Generation      int64
+	Created         time.Time
+	Labels          Labels
 	Notes
 
 	// passThrough is the JSON of all members but managedFields and annotations, and
@@ -45,6 +48,18 @@ type Notes struct {
 	// Waited is how many commits had gone by since the last writer took its place in line.
 	Waited int
 	Writer Writer
+
+	// retained and labelled are the texts of RetainedAnnotation and LabelledAnnotation.
+	retained, labelled string
+}
+
+// segmentNoteBytes returns the room that the notes on segments take.
+func (n *Notes) segmentNoteBytes() int {
+	const frame = 128
+	if n.retained == "" && n.labelled == "" {
+		return 0
+	}
+	return frame + len(n.retained) + len(n.labelled)
 }
 
 // MetadataOf reads only the metadata of a stored object.
@@ -59,6 +74,10 @@ func parseMetadata(object gjson.Result) (m Metadata) {
 			m.ResourceVersion = strings.Clone(value.Str)
 		case "generation":
 			m.Generation = value.Int()
+		case "creationTimestamp":
+			m.Created = value.Time()
+		case "labels":
+			m.Labels = Labels(strings.Clone(value.Raw))
 		case "annotations":
 			m.parseAnnotations(value)
 			return false
@@ -80,6 +99,10 @@ func (m *Metadata) parseAnnotations(object gjson.Result) {
 			m.Waited = int(min(max(value.Int(), 0), MaxWaited))
 		case WriterAnnotation:
 			m.Writer, _ = ParseWriter(value.Str)
+		case RetainedAnnotation:
+			m.retained = strings.Clone(value.Str)
+		case LabelledAnnotation:
+			m.labelled = strings.Clone(value.Str)
 		default:
 			m.annotationBytes += len(name) + len(value.Str)
 			return true
@@ -94,7 +117,7 @@ func (m *Metadata) appendAnnotations(out []byte) []byte {
 		return out
 	}
 	out = append(append(out, `"annotations":{`...), m.annotations...)
-	if m.annotationBytes <= maxAnnotationBytes-ownAnnotationBytes {
+	if m.annotationBytes+m.segmentNoteBytes() <= maxAnnotationBytes-ownAnnotationBytes {
 		if !m.Balance.Time.IsZero() {
 			out = appendMember(out, BalanceAnnotation, m.Balance.String())
 		}
@@ -103,6 +126,12 @@ func (m *Metadata) appendAnnotations(out []byte) []byte {
 		}
 		if m.Waited > 0 {
 			out = appendMember(out, WaitedAnnotation, strconv.Itoa(m.Waited))
+		}
+		if m.retained != "" {
+			out = appendMember(out, RetainedAnnotation, m.retained)
+		}
+		if m.labelled != "" {
+			out = appendMember(out, LabelledAnnotation, m.labelled)
 		}
 	}
 	return closeObject(out)

@@ -14,15 +14,18 @@ const maxUnsettled = 256
 var ErrCancelled = errors.New("another writer has cancelled the upload of a segment")
 
 func (d *Draft) editManifest(edit func(*Manifest)) {
-	d.Keys.Packed.Manifest, d.changed = d.Keys.Packed.changed(edit), true
+	next := d.Keys.Packed.changed(edit)
+	d.Meta.retained = d.retainedNote(&next)
+	d.Keys.Packed.Manifest, d.changed = next, true
 	d.Keys.load(nil)
 }
 
-// cancel retires the reservations that pass a test.
+// cancel retires the reservations that pass a test. No backup can need a run that was never
+// listed, so they go ahead of the runs that are retained.
 func (m *Manifest) cancel(test func(Reservation) bool) {
 	m.Reserved = slices.DeleteFunc(m.Reserved, func(r Reservation) bool {
 		if test(r) {
-			m.Retired = append(m.Retired, r.Names)
+			m.Retired = slices.Insert(m.Retired, 0, r.Names)
 		}
 		return test(r)
 	})
@@ -41,7 +44,7 @@ func (m *Manifest) retire(from, until int) {
 // Reserve adds a reservation. It fails with [ErrCancelled] if the manifest has its id already.
 func (d *Draft) Reserve(r Reservation) error {
 	m := &d.Keys.Packed.Manifest
-	if m.Needs(r.ID) || slices.ContainsFunc(m.Retired, func(names Names) bool { return names.ID == r.ID }) {
+	if m.Knows(r.ID) {
 		return ErrCancelled
 	}
 	if len(m.Reserved)+len(m.Retired) >= maxUnsettled {
@@ -82,9 +85,6 @@ func (d *Draft) Forget(deleted []Names) {
 	}
 }
 
-// Adopt notes that the listed segments have this AppState as their owner.
-func (d *Draft) Adopt() { d.editManifest(func(m *Manifest) { m.Owner = d.Meta.UID }) }
-
 // Charge makes the commit pay the write budget for bytes that go to etcd beside it.
 func (d *Draft) Charge(bytes int) { d.Charged += bytes }
 
@@ -101,4 +101,5 @@ func (d *Draft) list(u *Upload, run Run, at, replaced int) {
 		content[b] = u.entries[i]
 	}
 	d.Keys.load(content)
+	d.noteLabelled(u.Labels, Names{ID: run.ID})
 }

@@ -3,6 +3,7 @@ package format
 import (
 	"crypto/rand"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -10,9 +11,11 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
+	"github.com/appstate-dev/appstate/internal/jsonpatch"
 )
 
 // RunID is the random part of the names of a run's segments. It has 80 bits, since
@@ -38,28 +41,56 @@ func RunOfSegment(appState, name string) (RunID, bool) {
 
 // SegmentCost returns about how many bytes a segment with this much data adds to etcd.
 func SegmentCost(data int) int {
-	const frame = 768
+	const frame = 1280
 	return frame + base64.StdEncoding.EncodedLen(min(data, segmentBytes))
 }
 
-// NewSegment returns the body of the request that creates a segment. The owner's UID is
-// empty if the AppState does not exist yet.
-func NewSegment(appState string, owner types.UID, name string, data []byte) []byte {
-	out := fmt.Appendf(make([]byte, 0, SegmentCost(len(data))), `{"apiVersion":%q,"kind":"AppStateSegment","metadata":{"name":%q,"labels":{%q:%q}`,
-		v1alpha1.SchemeGroupVersion, name, v1alpha1.LabelOwner, appState)
-	if owner != "" {
-		out = append(append(out, ','), ownerReferences(appState, owner)...)
+// SegmentOwner is the AppState, as its segments show it.
+type SegmentOwner struct {
+	Name string
+	// UID is empty if the AppState does not exist yet.
+	UID    types.UID
+	Labels Labels
+}
+
+// metadata returns that of a segment, without its name.
+func (o SegmentOwner) metadata() metav1.ObjectMeta {
+	meta := metav1.ObjectMeta{Labels: o.Labels.decode()}
+	if len(meta.Labels) > 0 {
+		// Among the labels may be one by which a deployment tool knows its own objects.
+		meta.Annotations = map[string]string{
+			"argocd.argoproj.io/compare-options": "IgnoreExtraneous",
+			"argocd.argoproj.io/sync-options":    "Prune=false,Delete=false",
+			"kustomize.toolkit.fluxcd.io/prune":  "disabled",
+		}
 	}
-	return append(base64.StdEncoding.AppendEncode(append(out, `},"data":"`...), data), `"}`...)
+	meta.Labels[v1alpha1.LabelOwner] = o.Name
+	if o.UID != "" {
+		meta.OwnerReferences = []metav1.OwnerReference{{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: v1alpha1.Kind, Name: o.Name, UID: o.UID}}
+	}
+	return meta
 }
 
-// AdoptionPatch returns the merge patch that makes an AppState the owner of a segment.
-func AdoptionPatch(appState string, owner types.UID) []byte {
-	return fmt.Appendf(nil, `{"metadata":{%s}}`, ownerReferences(appState, owner))
+// NewSegment returns the body of the request that creates a segment.
+func NewSegment(owner SegmentOwner, name string, data []byte) []byte {
+	meta := owner.metadata()
+	meta.Name = name
+	text, err := json.Marshal(meta)
+	must(err)
+	out := fmt.Appendf(make([]byte, 0, SegmentCost(len(data))), `{"apiVersion":%q,"kind":"AppStateSegment","metadata":%s,"data":"`, v1alpha1.SchemeGroupVersion, text)
+	return append(base64.StdEncoding.AppendEncode(out, data), `"}`...)
 }
 
-func ownerReferences(appState string, owner types.UID) string {
-	return fmt.Sprintf(`"ownerReferences":[{"apiVersion":%q,"kind":%q,"name":%q,"uid":%q}]`, v1alpha1.SchemeGroupVersion, v1alpha1.Kind, appState, owner)
+// AdoptionPatch returns the JSON patch that gives a segment its owner, and just that owner's labels.
+func AdoptionPatch(owner SegmentOwner) []byte {
+	meta := owner.metadata()
+	patch := []jsonpatch.Operation{jsonpatch.Add("/metadata/ownerReferences", meta.OwnerReferences), jsonpatch.Add("/metadata/labels", meta.Labels)}
+	if meta.Annotations != nil {
+		patch = append(patch, jsonpatch.Add("/metadata/annotations", meta.Annotations))
+	}
+	text, err := json.Marshal(patch)
+	must(err)
+	return text
 }
 
 // AppendSegmentData appends the data in the JSON of one of the block's segments.

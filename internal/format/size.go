@@ -38,7 +38,7 @@ func (o *Object) measureOverhead() int {
 	// metadata, and a managedFields entry of our own.
 	const frame = 512 + ownAnnotationBytes
 	return frame + len(o.passThrough) + len(o.leaderText) + len(o.extensionsPassThrough) + len(o.Ledger.passThrough) + len(o.Ledger.Commits.text) +
-		len(o.Meta.passThrough) + len(o.Meta.annotations) + max(0, o.Meta.managedBytes-o.Keys.usage.managedBytes)
+		len(o.Meta.passThrough) + len(o.Meta.annotations) + o.Meta.segmentNoteBytes() + max(0, o.Meta.managedBytes-o.Keys.usage.managedBytes)
 }
 
 // usage is what some records add to the stored object.

@@ -199,8 +199,7 @@ func (c *Client) call(ctx context.Context, r request) (Reply, error) {
 	if !strings.HasPrefix(body.String(), "{") || !strings.HasSuffix(strings.TrimSpace(body.String()), "}") {
 		return Reply{}, errors.New("the API server's reply is not a JSON object")
 	}
-	date, _ := http.ParseTime(response.Header.Get("Date"))
-	return Reply{Body: body.String(), Date: date}, nil
+	return Reply{Body: body.String(), Date: DateOf(response)}, nil
 }
 
 // send returns a response only if its status is a success.

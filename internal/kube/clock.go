@@ -2,6 +2,7 @@ package kube
 
 import (
 	"net/http"
+	"strings"
 	"time"
 )
 
@@ -16,12 +17,20 @@ func (r reading) now() time.Time {
 	return r.server.Add(time.Since(r.local))
 }
 
+// DateOf returns the API server's time in a response, or zero. Only a success in JSON counts,
+// since any other may be a proxy's own page, with the proxy's time.
+func DateOf(response *http.Response) (date time.Time) {
+	if response.StatusCode/100 == 2 && strings.HasPrefix(response.Header.Get("Content-Type"), "application/json") {
+		date, _ = http.ParseTime(response.Header.Get("Date"))
+	}
+	return date
+}
+
 // noteDate keeps the best bounds on the server's time. A Date header is cut to the second,
 // so an earlier one may give a better bound than this one. A bound that this one
 // contradicts is replaced, since a clock was set or another server answered.
-func (c *connection) noteDate(header http.Header, sent time.Time) {
-	date, err := http.ParseTime(header.Get("Date"))
-	if err != nil {
+func (c *connection) noteDate(date, sent time.Time) {
+	if date.IsZero() {
 		return
 	}
 	earliest, latest := reading{date, time.Now()}, reading{date.Add(time.Second), sent}

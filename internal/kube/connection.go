@@ -110,7 +110,7 @@ func (c *connection) do(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	c.heard.Add(1)
-	c.noteDate(response.Header, sent)
+	c.noteDate(DateOf(response), sent)
 	c.warn(req.Context(), response.Header)
 	return response, nil
 }

@@ -23,11 +23,11 @@ type passingDenial struct{ error }
 
 func (d passingDenial) Unwrap() error { return d.error }
 
-// MayPass reports whether the server has asked for patience, or has denied a request
-// for too short a time to be believed.
+// MayPass reports whether the server has asked for patience, could not count a request against
+// a quota, or has denied it for too short a time to be believed.
 func MayPass(err error) bool {
 	_, passing := errors.AsType[passingDenial](err)
-	return passing || code(err) == http.StatusTooManyRequests
+	return passing || errors.Is(err, errQuotaRace) || code(err) == http.StatusTooManyRequests
 }
 
 // denials remembers, for each kind of request, since when the server has denied it.

@@ -45,6 +45,8 @@ func (c *Client) failure(r request, response *http.Response) error {
 	}
 
 	switch {
+	case lostQuotaRace(err):
+		return errQuotaRace
 	case status.Code/100 == 3:
 		status.Message = fmt.Sprintf("a %s was answered with the redirect %d to %.200q: connect to the API server itself",
 			r.method, status.Code, response.Header.Get("Location"))
@@ -97,5 +99,5 @@ func NotApplied(err error) bool {
 	if network, ok := errors.AsType[*net.OpError](err); ok && network.Op == "dial" {
 		return true
 	}
-	return Refused(err) || code(err) == http.StatusUnauthorized || code(err) == http.StatusForbidden
+	return Refused(err) || errors.Is(err, errQuotaRace) || code(err) == http.StatusUnauthorized || code(err) == http.StatusForbidden
 }

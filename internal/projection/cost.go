@@ -15,6 +15,7 @@ const (
 	costOfListingAByte   Cost = 3
 	costOfSearchingAKey  Cost = 20
 	costOfComparingAByte Cost = 2
+	costOfCrossingAByte  Cost = 20
 	costOfParsingAByte   Cost = 400
 	costOfAStep          Cost = 100
 	costOfAFieldByte     Cost = 100

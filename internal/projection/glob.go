@@ -2,25 +2,25 @@ package projection
 
 import (
 	"context"
-	"path"
+	"math"
 	"strings"
 	"time"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
+	"github.com/appstate-dev/appstate/internal/glob"
 )
 
-// glob is a pattern for path.Match, with the literal text that every match must have.
-// Looking for that text rules out nearly all other keys far sooner than path.Match does.
-type glob struct {
-	pattern string
+// filter is a glob, with the literal text that every match must have.
+// Looking for that text rules out nearly all other keys far sooner than matching does.
+type filter struct {
 	// prefix is the text before the first wildcard, and literals has the text after each.
 	prefix   string
 	literals []string
 	pairs    pairSet
 }
 
-// parseGlob takes a pattern that path.Match accepts.
-func parseGlob(pattern string) glob {
+// filterOf takes a valid pattern.
+func filterOf(pattern string) filter {
 	var literals []string
 	var literal []byte
 	inClass := false
@@ -35,12 +35,14 @@ func parseGlob(pattern string) glob {
 		case c == '*' || c == '?' || c == '[':
 			literals, literal = append(literals, string(literal)), literal[:0]
 			inClass = c == '['
+		case c == '/' && strings.HasSuffix(pattern[:i], "**") && len(literal) == 0:
+			// "**/" may match no slash.
 		default:
 			literal = append(literal, c)
 		}
 	}
 	literals = append(literals, string(literal))
-	g := glob{pattern: pattern, prefix: literals[0]}
+	g := filter{prefix: literals[0]}
 	for _, literal := range literals[1:] {
 		if literal != "" {
 			g.literals = append(g.literals, literal)
@@ -51,7 +53,7 @@ func parseGlob(pattern string) glob {
 }
 
 // hasLiterals takes a key that starts with the prefix.
-func (g *glob) hasLiterals(key string) bool {
+func (g *filter) hasLiterals(key string) bool {
 	rest, found := key[len(g.prefix):], true
 	for i := 0; found && i < len(g.literals); i++ {
 		_, rest, found = strings.Cut(rest, g.literals[i])
@@ -98,9 +100,13 @@ type matcher struct {
 
 // match adds the keys that match a valid pattern to a set.
 func (m *matcher) match(ctx context.Context, pattern string, matched map[string]bool) error {
-	g := parseGlob(pattern)
-	// Of the wildcards, only a class can match a slash.
-	candidates, err := m.list(ctx, scope{g.prefix, strings.Count(pattern, "/") + strings.Count(pattern, "[")})
+	g := filterOf(pattern)
+	// A class can match one slash, and "**" any number.
+	slashes, costPerByte := strings.Count(pattern, "/")+strings.Count(pattern, "["), costOfComparingAByte
+	if strings.Contains(pattern, "**") {
+		slashes, costPerByte = math.MaxInt, costOfCrossingAByte
+	}
+	candidates, err := m.list(ctx, scope{g.prefix, slashes})
 	if err != nil {
 		return err
 	}
@@ -114,14 +120,14 @@ func (m *matcher) match(ctx context.Context, pattern string, matched map[string]
 		if !g.hasLiterals(key) || matched[key] || !wantsReserved && strings.HasPrefix(key, v1alpha1.ReservedPrefix) {
 			continue
 		}
-		// After a star, path.Match may try the rest of the pattern at each byte of the key.
-		if cost += Cost((len(key)-len(g.prefix))*(len(pattern)-len(g.prefix))) * costOfComparingAByte; cost > time.Millisecond {
+		// After a star, the rest of the pattern may be tried at each byte of the key.
+		if cost += Cost((len(key)-len(g.prefix))*(len(pattern)-len(g.prefix))) * costPerByte; cost > time.Millisecond {
 			if err := m.meter.spend(ctx, cost); err != nil {
 				return err
 			}
 			cost = 0
 		}
-		if ok, _ := path.Match(pattern, key); ok {
+		if glob.Match(pattern, key) {
 			matched[key] = true
 		}
 	}

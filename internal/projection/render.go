@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
+	"github.com/appstate-dev/appstate/internal/glob"
 	"github.com/appstate-dev/appstate/internal/projection/field"
 )
 
@@ -131,25 +131,25 @@ func (r *Renderer) addKeys(ctx context.Context, c *Content, spec v1alpha1.Projec
 	var globs []string
 	selected, skipped := map[string]bool{}, map[string]bool{}
 	for _, key := range spec.Keys {
-		switch _, err := path.Match(key, ""); {
-		case err != nil:
+		switch {
+		case !glob.Valid(key):
 			return Problemf(v1alpha1.ReasonInvalidKey, "%.100q in keys is not a valid glob: check its brackets", key)
-		case strings.ContainsAny(key, "*?["):
+		case glob.HasWildcard(key):
 			globs = append(globs, key)
-		case !legal(key):
+		case !IsLegalName(key):
 			return Problemf(v1alpha1.ReasonInvalidKey, "%.100q in keys cannot be a ConfigMap key, which has up to 253 letters, "+
 				`digits, "-", "_" and ".": rename it with an entry in items`, key)
 		default:
 			selected[key] = true
 		}
 	}
-	for _, glob := range globs {
-		if err := r.globs.match(ctx, glob, selected); err != nil {
+	for _, pattern := range globs {
+		if err := r.globs.match(ctx, pattern, selected); err != nil {
 			return err
 		}
 	}
 	for key := range selected {
-		if !legal(key) {
+		if !IsLegalName(key) {
 			delete(selected, key)
 			skipped[key] = true
 		}
@@ -174,7 +174,8 @@ func (r *Renderer) addKeys(ctx context.Context, c *Content, spec v1alpha1.Projec
 	return nil
 }
 
-func legal(key string) bool { return len(validation.IsConfigMapKey(key)) == 0 }
+// IsLegalName reports whether a ConfigMap can hold a key under its own name.
+func IsLegalName(key string) bool { return len(validation.IsConfigMapKey(key)) == 0 }
 
 func (r *Renderer) addItems(ctx context.Context, c *Content, items []v1alpha1.ProjectionItem) (err error) {
 	// In this order each value is fetched once, and only one is held.

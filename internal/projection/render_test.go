@@ -162,10 +162,10 @@ func FuzzContentAlwaysFitsAConfigMap(f *testing.F) {
 			return
 		}
 		for name, text := range content.Data {
-			require.True(t, legal(name) && utf8.ValidString(text), "%q: %q", name, text)
+			require.True(t, IsLegalName(name) && utf8.ValidString(text), "%q: %q", name, text)
 		}
 		for name := range content.BinaryData {
-			require.True(t, legal(name), "%q", name)
+			require.True(t, IsLegalName(name), "%q", name)
 			require.NotContains(t, content.Data, name)
 		}
 	})

@@ -3,11 +3,10 @@ package projection
 import (
 	"context"
 	"maps"
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
+	"github.com/appstate-dev/appstate/internal/glob"
 )
 
 // Select returns the exact names among some patterns, and the keys of a source that the
@@ -15,9 +14,9 @@ import (
 func Select(ctx context.Context, source Source, meter Meter, patterns []string) ([]string, error) {
 	globs, selected := matcher{source: source, meter: meter}, map[string]bool{}
 	for _, pattern := range patterns {
-		if !isGlob(pattern) {
+		if !glob.HasWildcard(pattern) {
 			selected[pattern] = true
-		} else if _, err := path.Match(pattern, ""); err != nil {
+		} else if !glob.Valid(pattern) {
 			return nil, Problemf(v1alpha1.ReasonInvalidKey, "%.100q in keys is not a valid glob: check its brackets", pattern)
 		} else if err := globs.match(ctx, pattern, selected); err != nil {
 			return nil, err
@@ -29,12 +28,9 @@ func Select(ctx context.Context, source Source, meter Meter, patterns []string) 
 // Selects reports whether one of some patterns is a key's name, or a glob that matches it.
 func Selects(patterns []string, key string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		if !isGlob(pattern) {
+		if !glob.HasWildcard(pattern) {
 			return pattern == key
 		}
-		matched, _ := path.Match(pattern, key)
-		return matched
+		return glob.Match(pattern, key)
 	})
 }
-
-func isGlob(pattern string) bool { return strings.ContainsAny(pattern, "*?[") }

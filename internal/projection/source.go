@@ -52,8 +52,9 @@ func (s *objectSource) Keys(_ context.Context, prefix string, _ int) ([]string, 
 }
 
 func (s *objectSource) Value(_ context.Context, key string) ([]byte, bool, error) {
-	value, found := s.state.Value(key)
-	return value, found, nil
+	// Without its extensions, the AppState gives a packed key's default.
+	plain := v1alpha1.AppState{Spec: s.state.Spec, Data: s.state.Data, BinaryData: s.state.BinaryData}
+	return plain.Value(key)
 }
 
 func (s *objectSource) Leader() *v1alpha1.Leader {

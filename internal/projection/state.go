@@ -24,10 +24,12 @@ type State struct {
 	objectSource
 	// Packed describes the packed keys.
 	Packed *format.Packed
+	// OnlyLasting also takes a key for deleted if it will expire, or end with a session.
+	OnlyLasting bool
 
 	server Server
-	// expiries has those of the plain keys, in Unix milliseconds.
-	expiries map[string]int64
+	// fleeting has the attributes of the plain keys that expire, or end with a session.
+	fleeting map[string]format.Attributes
 	// now is zero until a key with an expiry is met, and then stands still. nowLocally is
 	// the same moment on the local clock.
 	now, nowLocally, nextExpiry time.Time
@@ -41,7 +43,7 @@ func Open(state *v1alpha1.AppState, server Server) (s *State, err error) {
 		return nil, err
 	}
 	if state.Extensions != nil && state.Extensions.Attributes != "" {
-		s.expiries, err = format.Expiries(state)
+		s.fleeting, err = format.Fleeting(state)
 	}
 	return s, err
 }
@@ -58,7 +60,12 @@ func (s *State) NextExpiry() time.Time {
 // HasHidden reports whether an expired key has been left out.
 func (s *State) HasHidden() bool { return s.hasHidden }
 
-func (s *State) expired(ctx context.Context, millis int64) (_ bool, err error) {
+// hides reports whether a key with these attributes counts as deleted.
+func (s *State) hides(ctx context.Context, a format.Attributes) (_ bool, err error) {
+	if s.OnlyLasting {
+		return a.IsFleeting(), nil
+	}
+	millis := a.Expires
 	if millis != 0 && s.now.IsZero() {
 		s.now, err = s.server.Now(ctx)
 		s.nowLocally = time.Now()
@@ -74,18 +81,18 @@ func (s *State) Value(ctx context.Context, key string) ([]byte, bool, error) {
 	if err != nil {
 		return nil, false, err
 	}
-	expires := s.expiries[key]
+	attributes := s.fleeting[key]
 	if record != nil {
-		expires = record.Expires
+		attributes = record.Attributes
 	}
-	switch expired, err := s.expired(ctx, expires); {
+	switch hidden, err := s.hides(ctx, attributes); {
 	case err != nil:
 		return nil, false, err
-	case expired:
+	case hidden:
 		value, found := s.state.Spec.Defaults[key]
 		return []byte(value), found, nil
 	}
-	if at := time.UnixMilli(expires); expires != 0 && (s.nextExpiry.IsZero() || at.Before(s.nextExpiry)) {
+	if at := time.UnixMilli(attributes.Expires); attributes.Expires != 0 && (s.nextExpiry.IsZero() || at.Before(s.nextExpiry)) {
 		s.nextExpiry = at
 	}
 	if record != nil {
@@ -101,22 +108,22 @@ func (s *State) packedRecord(ctx context.Context, key string) (*format.Record, e
 // Keys implements [Source].
 func (s *State) Keys(ctx context.Context, prefix string, slashes int) ([]string, error) {
 	plain, err := s.objectSource.Keys(ctx, prefix, slashes)
-	if err != nil || s.Packed.Prefixes == nil && len(s.expiries) == 0 {
+	if err != nil || s.Packed.Prefixes == nil && len(s.fleeting) == 0 {
 		return plain, err
 	}
 	var keys []string
-	add := func(key string, expires int64) error {
+	add := func(key string, attributes format.Attributes) error {
 		if strings.Count(key, "/") > slashes {
 			return nil
 		}
-		expired, err := s.expired(ctx, expires)
-		if _, hasDefault := s.state.Spec.Defaults[key]; !expired || hasDefault {
+		hidden, err := s.hides(ctx, attributes)
+		if _, hasDefault := s.state.Spec.Defaults[key]; !hidden || hasDefault {
 			keys = append(keys, key)
 		}
 		return err
 	}
 	for _, key := range plain {
-		if err := add(key, s.expiries[key]); err != nil {
+		if err := add(key, s.fleeting[key]); err != nil {
 			return nil, err
 		}
 	}
@@ -129,7 +136,7 @@ func (s *State) Keys(ctx context.Context, prefix string, slashes int) ([]string,
 	}
 	for record, err := range s.Packed.List(prefix, load) {
 		if err == nil {
-			err = add(record.Key, record.Expires)
+			err = add(record.Key, record.Attributes)
 		}
 		if err != nil {
 			return nil, err

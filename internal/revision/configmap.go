@@ -69,7 +69,7 @@ func (l *Log) Fill(configMap *corev1.ConfigMap, state *v1alpha1.AppState, limit 
 	metav1.SetMetaDataLabel(&configMap.ObjectMeta, v1alpha1.LabelOwner, state.Name)
 }
 
-// These are made at first use, so a controller that keeps no history has neither. Only a bad option fails.
+// These are made at first use. Only a bad option fails.
 var (
 	encoder = sync.OnceValue(func() *zstd.Encoder {
 		// The last option wins back what base64 adds to random bytes.

@@ -32,10 +32,10 @@ type Revision struct {
 	Number int64     `json:"number"`
 	Time   time.Time `json:"time"`
 	// Writers has everyone who may have made the change, as far as that is known.
-	Writers  []string `json:"writers,omitempty"`
-	Patterns Patterns `json:"patterns"`
+	Writers []string `json:"writers,omitempty"`
+	Selection
 	// Changed has the keys that differ from the revision before, in order. It is empty
-	// in the first revision, and in one that only has other patterns.
+	// in the first revision, and in one that only has another selection.
 	Changed []string `json:"changed,omitempty"`
 	// Edits turn the values of the revision before into this one's, and nil removes a key.
 	// The log's oldest revision has all its values here.
@@ -62,7 +62,7 @@ func (l *Log) State(number int64) (State, bool) {
 			}
 		}
 		if r.Number == number {
-			return State{Patterns: r.Patterns, Values: values}, true
+			return State{Selection: r.Selection, Values: values}, true
 		}
 	}
 	return State{}, false
@@ -79,7 +79,7 @@ func (l *Log) Latest() State {
 func (l *Log) Append(state State) *Revision {
 	latest := l.Latest()
 	changed := latest.Changed(state)
-	if len(changed) == 0 && slices.Equal(latest.Patterns, state.Patterns) {
+	if len(changed) == 0 && latest.equal(state.Selection) {
 		return nil
 	}
 	edits := map[string]*Value{}
@@ -93,7 +93,7 @@ func (l *Log) Append(state State) *Revision {
 			edits[key] = &value
 		}
 	}
-	l.Revisions = append(l.Revisions, Revision{Number: l.Newest().Number + 1, Patterns: state.Patterns, Changed: changed, Edits: edits})
+	l.Revisions = append(l.Revisions, Revision{Number: l.Newest().Number + 1, Selection: state.Selection, Changed: changed, Edits: edits})
 	return &l.Revisions[len(l.Revisions)-1]
 }
 

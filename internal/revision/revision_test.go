@@ -21,7 +21,7 @@ import (
 var shop = &v1alpha1.AppState{ObjectMeta: metav1.ObjectMeta{Name: "shop", UID: "1"}}
 
 func capture(t *testing.T, written, defaults map[string]string, patterns ...string) (State, error) {
-	return Capture(t.Context(), projection.SourceOf(&v1alpha1.AppState{Data: written}), defaults, patterns, nil)
+	return Capture(t.Context(), projection.SourceOf(&v1alpha1.AppState{Data: written}), defaults, Selection{Patterns: patterns}, nil)
 }
 
 // store takes a log through a ConfigMap.
@@ -85,7 +85,7 @@ func TestCaptureTellsDefaultsFromWritesAndSkipsReservedKeys(t *testing.T) {
 		"*", "absent", ".appstate/ha", ".appstate/*")
 	require.NoError(t, err)
 	assert.Equal(t, map[string]Value{"a": {Data: "x"}, "b": {Data: "y", Default: true}}, state.Values)
-	assert.False(t, state.Patterns.Cover(".appstate/ha"))
+	assert.False(t, state.Covers(".appstate/ha"))
 }
 
 func TestCaptureRefusesBadGlobsAndTooManyKeys(t *testing.T) {
@@ -181,4 +181,31 @@ func TestAStoredHistoryIsReadAndContinued(t *testing.T) {
 	assert.Equal(t, same, log.Latest())
 	assert.Nil(t, log.Append(same))
 	assert.EqualValues(t, 6, record(t, log, written).Newest().Number)
+}
+
+func TestByDefaultJustTheKeysThatProjectionsTakeWholeAreSelected(t *testing.T) {
+	spec := &v1alpha1.AppStateSpec{Projections: []v1alpha1.Projection{
+		{Keys: []string{"mode", "**.yaml", "bad["}, Items: []v1alpha1.ProjectionItem{{As: "db.yaml", Key: "db.yaml", Field: "/host"}}},
+		{Items: []v1alpha1.ProjectionItem{{As: "first", Key: "jobs/[0]"}, {As: "leader", Source: v1alpha1.ItemSourceLeader}}},
+	}}
+	written := map[string]string{}
+	want := map[string]bool{"mode": true, "app.yaml": true, "jobs/[0]": true, "db.yaml": false, "a/b.yaml": false, "a b.yaml": false, "jobs/0": false, "other": false}
+	for key := range want {
+		written[key] = "x"
+	}
+	for _, history := range []*v1alpha1.History{nil, {Limit: 5}} {
+		spec.History = history
+		state, err := Capture(t.Context(), projection.SourceOf(&v1alpha1.AppState{Data: written}), nil, SelectionOf(spec), nil)
+		require.NoError(t, err)
+		log := &Log{}
+		log.Append(state)
+		stored := store(t, log, 1).Latest()
+		for key, selected := range want {
+			_, recorded := stored.Values[key]
+			assert.Equal(t, selected, recorded, key)
+			assert.Equal(t, selected, stored.Covers(key), key)
+		}
+	}
+	spec.History = &v1alpha1.History{Keys: []string{}}
+	assert.True(t, SelectionOf(spec).IsEmpty())
 }

@@ -10,13 +10,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/internal/projection"
 )
 
-// What spec.history may select. Past these, nothing is recorded.
+// What a history may select. Past these, nothing is recorded.
 const (
 	maxKeys      = 5000
 	maxNameBytes = 128 << 10
@@ -64,50 +63,22 @@ func (v Value) SameBytes(other Value) bool {
 	return v.Size() == other.Size() && v.summary() == other.summary()
 }
 
-// Patterns are the names and globs of spec.history.keys.
-type Patterns []string
-
-// Cover reports whether the patterns have a key recorded.
-func (p Patterns) Cover(key string) bool { return !reserved(key) && projection.Selects(p, key) }
-
-// Prefixes returns some prefixes, none of which starts another, under which all covered keys lie.
-func (p Patterns) Prefixes() []string {
-	var prefixes []string
-	for _, pattern := range p {
-		if i := strings.IndexAny(pattern, `*?[\`); i >= 0 {
-			pattern = pattern[:i]
-		}
-		prefixes = append(prefixes, pattern)
-	}
-	slices.Sort(prefixes)
-	var outer []string
-	for _, prefix := range prefixes {
-		if len(outer) == 0 || !strings.HasPrefix(prefix, outer[len(outer)-1]) {
-			outer = append(outer, prefix)
-		}
-	}
-	return outer
-}
-
-// Reserved keys point to blobs and guard counters, so bringing one back would do harm.
-func reserved(key string) bool { return strings.HasPrefix(key, v1alpha1.ReservedPrefix) }
-
 // State is the selected keys at one moment. A key that it lacks had no value if the
-// patterns cover it. Of any other key, it says nothing.
+// selection covers it. Of any other key, it says nothing.
 type State struct {
-	Patterns Patterns
-	Values   map[string]Value
+	Selection
+	Values map[string]Value
 }
 
 // Changed returns the keys that both states cover and that differ, in order.
 func (s State) Changed(other State) (keys []string) {
 	for key, value := range s.Values {
-		if there, found := other.Values[key]; found && (value.Default != there.Default || !value.SameBytes(there)) || !found && other.Patterns.Cover(key) {
+		if there, found := other.Values[key]; found && (value.Default != there.Default || !value.SameBytes(there)) || !found && other.Covers(key) {
 			keys = append(keys, key)
 		}
 	}
 	for key := range other.Values {
-		if _, found := s.Values[key]; !found && s.Patterns.Cover(key) {
+		if _, found := s.Values[key]; !found && s.Covers(key) {
 			keys = append(keys, key)
 		}
 	}
@@ -128,20 +99,20 @@ func (s State) Omitted() (keys []string) {
 // Digest is equal for two states just if they are.
 func (s State) Digest() [sha256.Size]byte {
 	hash := sha256.New()
-	fmt.Fprintf(hash, "%q", s.Patterns)
+	fmt.Fprintf(hash, "%q", s.Selection)
 	for _, key := range slices.Sorted(maps.Keys(s.Values)) {
 		fmt.Fprintf(hash, "%q %t %s", key, s.Values[key].Default, s.Values[key].summary().Digest)
 	}
 	return [sha256.Size]byte(hash.Sum(nil))
 }
 
-// Capture reads the keys that some patterns select. The source has only what apps wrote, and
+// Capture reads the selected keys. The source has only what apps wrote, and
 // the defaults lie beneath it. What only a change of the AppState can mend is a [projection.Problem].
-func Capture(ctx context.Context, written projection.Source, defaults map[string]string, patterns Patterns, meter projection.Meter) (State, error) {
-	state, nameBytes, readBytes := State{Patterns: patterns, Values: map[string]Value{}}, 0, 0
+func Capture(ctx context.Context, written projection.Source, defaults map[string]string, selection Selection, meter projection.Meter) (State, error) {
+	state, nameBytes, readBytes := State{Selection: selection, Values: map[string]Value{}}, 0, 0
 	beneath := projection.SourceOf(&v1alpha1.AppState{Spec: v1alpha1.AppStateSpec{Defaults: defaults}})
 	for layer, source := range []projection.Source{written, beneath} {
-		keys, err := projection.Select(ctx, source, meter, patterns)
+		keys, err := selection.keysIn(ctx, source, meter)
 		if err != nil {
 			return State{}, err
 		}
@@ -164,7 +135,7 @@ func Capture(ctx context.Context, written projection.Source, defaults map[string
 			nameBytes, readBytes = nameBytes+len(key), readBytes+len(data)
 			if len(state.Values) > maxKeys || nameBytes > maxNameBytes || readBytes > maxReadBytes {
 				return State{}, projection.Problemf(v1alpha1.ReasonTooLarge,
-					"spec.history selects more than %d keys, %d KiB of names or %d MiB of values: select less", maxKeys, maxNameBytes>>10, maxReadBytes>>20)
+					"the history would hold more than %d keys, %d KiB of names or %d MiB of values: select less in spec.history.keys", maxKeys, maxNameBytes>>10, maxReadBytes>>20)
 			}
 		}
 	}

@@ -36,6 +36,11 @@ func New(appState *kube.Client) *Client {
 	return &Client{segments: appState.Of(kube.Segments), appState: appState.Name()}
 }
 
+// Owner returns the AppState with this metadata as the owner of its segments.
+func (c *Client) Owner(meta format.Metadata) format.SegmentOwner {
+	return format.SegmentOwner{Name: c.appState, UID: meta.UID, Labels: meta.Labels}
+}
+
 func (c *Client) name(id format.RunID, segment int) string {
 	return c.appState + "." + id.Suffix(segment)
 }
@@ -102,16 +107,16 @@ func (c *Client) FetchAll(ctx context.Context, blocks []format.Block) (map[forma
 	return fetched, group.Wait()
 }
 
-// Upload creates the segments of a run. The owner's UID is empty if the AppState does not
-// exist yet. before is called ahead of each segment, with its number and what it adds to etcd.
-func (c *Client) Upload(ctx context.Context, owner types.UID, id format.RunID, records iter.Seq2[*format.Record, error],
+// Upload creates the segments of a run. before is called ahead of each segment, with its
+// number and what it adds to etcd.
+func (c *Client) Upload(ctx context.Context, owner format.SegmentOwner, id format.RunID, records iter.Seq2[*format.Record, error],
 	before func(segment, cost int) error,
 ) (*format.Upload, error) {
-	return format.BuildRun(id, records, func(segment int, data []byte) error {
+	upload, err := format.BuildRun(id, records, func(segment int, data []byte) error {
 		if err := before(segment, format.SegmentCost(len(data))); err != nil {
 			return err
 		}
-		body := format.NewSegment(c.appState, owner, c.name(id, segment), data)
+		body := format.NewSegment(owner, c.name(id, segment), data)
 		return retry(ctx, func() error {
 			// No one else knows the name yet, so one that exists is from an earlier try.
 			if _, err := c.segments.Create(ctx, body); !apierrors.IsAlreadyExists(err) {
@@ -120,14 +125,20 @@ func (c *Client) Upload(ctx context.Context, owner types.UID, id format.RunID, r
 			return nil
 		})
 	})
+	if err == nil {
+		upload.Labels = owner.Labels
+	}
+	return upload, err
 }
 
-// MayCreate makes one try, as a dry run, at creating a segment.
+// MayCreate tries, as a dry run, to create a segment.
 func (c *Client) MayCreate(ctx context.Context) error {
-	return c.segments.TryCreate(ctx, format.NewSegment(c.appState, "", c.name(format.NewRunID(), 0), nil))
+	body := format.NewSegment(format.SegmentOwner{Name: c.appState}, c.name(format.NewRunID(), 0), nil)
+	return kube.PastQuota(ctx, func() error { return c.segments.TryCreate(ctx, body) })
 }
 
-// Delete deletes the segments of runs, as far as they exist.
+// Delete deletes the segments of runs, as far as they exist. Admission tells it from a
+// deletion by hand by its preconditions, which it sends although they are empty.
 func (c *Client) Delete(ctx context.Context, runs ...format.Names) error {
 	return c.each(ctx, runs, func(ctx context.Context, segment *kube.Client) error {
 		if err := segment.Delete(ctx, metav1.Preconditions{}); !apierrors.IsNotFound(err) {
@@ -137,10 +148,10 @@ func (c *Client) Delete(ctx context.Context, runs ...format.Names) error {
 	})
 }
 
-// Adopt makes the AppState with this UID the owner of the segments of runs.
-func (c *Client) Adopt(ctx context.Context, owner types.UID, runs ...format.Names) error {
+// Adopt gives the segments of runs their owner, and its labels.
+func (c *Client) Adopt(ctx context.Context, owner format.SegmentOwner, runs ...format.Names) error {
 	return c.each(ctx, runs, func(ctx context.Context, segment *kube.Client) error {
-		_, err := segment.Patch(ctx, types.MergePatchType, format.AdoptionPatch(c.appState, owner))
+		_, err := segment.Patch(ctx, types.JSONPatchType, format.AdoptionPatch(owner))
 		return err
 	})
 }

@@ -4,19 +4,21 @@ package txn
 
 import (
 	"context"
+	"time"
 
 	"github.com/appstate-dev/appstate/internal/format"
 )
 
 // Snapshot is one committed content of an AppState.
 type Snapshot struct {
-	object   *format.Object
-	outdated <-chan struct{}
+	object     *format.Object
+	outdated   <-chan struct{}
+	tokensFrom time.Time
 }
 
 // NewSnapshot returns a snapshot, whose maker closes outdated once there is a newer one.
-func NewSnapshot(object *format.Object, outdated <-chan struct{}) *Snapshot {
-	return &Snapshot{object: object, outdated: outdated}
+func NewSnapshot(object *format.Object, outdated <-chan struct{}, tokensFrom time.Time) *Snapshot {
+	return &Snapshot{object: object, outdated: outdated, tokensFrom: tokensFrom}
 }
 
 // Object returns the first revision that had this content.
@@ -24,6 +26,10 @@ func (s *Snapshot) Object() *format.Object { return s.object }
 
 // Outdated returns a channel that is closed once there is a newer snapshot.
 func (s *Snapshot) Outdated() <-chan struct{} { return s.outdated }
+
+// UntilTokens returns how long a term or a grant must wait for [format.Metadata.TokensFrom]. That
+// is positive only in the AppState's first second.
+func (s *Snapshot) UntilTokens() time.Duration { return time.Until(s.tokensFrom) }
 
 // AsPacked returns the snapshot as it will be once a write has packed the keys that spec.packed
 // covers. It is for dry runs, which would otherwise take those for plain keys.
@@ -35,7 +41,7 @@ func (s *Snapshot) AsPacked() *Snapshot {
 	if draft.PackPerSpec() != nil {
 		return s
 	}
-	return NewSnapshot(draft.Finish(), s.outdated)
+	return NewSnapshot(draft.Finish(), s.outdated, s.tokensFrom)
 }
 
 // Tx is one run of a transaction.

@@ -1,19 +1,24 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/base64"
 	"fmt"
 	mathrand "math/rand/v2"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/testing/scorecard"
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
@@ -194,13 +199,22 @@ func packedWriteRows(ctx context.Context, cluster *testenv.Cluster, namespace st
 	return rows, drawChart(all)
 }
 
-// resting returns the size of an AppState and its segments as the API server encodes them.
-func (s site) resting(ctx context.Context, name string) (int, error) {
+// resting returns the size of an AppState and its segments as the API server encodes them, once
+// its writer has deleted the retired ones.
+func (s site) resting(ctx context.Context, name string) (size int, err error) {
 	api := s.cluster.AppStates.RESTClient()
-	object, err := api.Get().Namespace(s.namespace).Resource("appstates").Name(name).DoRaw(ctx)
-	if err != nil {
-		return 0, err
-	}
-	segments, err := api.Get().Namespace(s.namespace).Resource("appstatesegments").Param("labelSelector", v1alpha1.LabelOwner+"="+name).DoRaw(ctx)
-	return len(object) + len(segments), err
+	err = wait.PollUntilContextTimeout(ctx, time.Second, 3*time.Minute, true, func(ctx context.Context) (bool, error) {
+		text, err := api.Get().Namespace(s.namespace).Resource("appstates").Name(name).DoRaw(ctx)
+		if err != nil {
+			return false, err
+		}
+		object, err := format.Decode(string(text))
+		if err != nil {
+			return false, err
+		}
+		segments, err := api.Get().Namespace(s.namespace).Resource("appstatesegments").Param("labelSelector", v1alpha1.LabelOwner+"="+name).DoRaw(ctx)
+		size = len(text) + len(segments)
+		return !slices.ContainsFunc(object.Keys.Packed.Retired, func(run format.Names) bool { return bytes.Contains(segments, []byte(run.ID)) }), err
+	})
+	return size, err
 }

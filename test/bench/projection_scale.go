@@ -17,9 +17,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/internal/testing/scorecard"
@@ -122,8 +124,14 @@ func runFleets(ctx context.Context, cluster *testenv.Cluster, prefix string, fle
 			cost.peakMiB = max(cost.peakMiB, peak)
 		}
 		costs = append(costs, cost)
+		// The server has no namespace controller, but lets a terminating namespace be emptied.
+		if err := cluster.Kube.CoreV1().Namespaces().Delete(ctx, namespace, metav1.DeleteOptions{}); err != nil {
+			return nil, err
+		}
 		if err := errors.Join(
-			cluster.AppStates.AppStates(namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}),
+			retry.OnError(retry.DefaultBackoff, apierrors.IsForbidden, func() error {
+				return cluster.AppStates.AppStates(namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{})
+			}),
 			cluster.Kube.CoreV1().ConfigMaps(namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: v1alpha1.LabelOwner}),
 			inParallel(f.clutter, func(i int) error {
 				return cluster.Kube.CoreV1().ConfigMaps(namespace).Delete(ctx, fmt.Sprint("clutter-", i), metav1.DeleteOptions{})
@@ -188,6 +196,9 @@ func (f fleet) measure(ctx context.Context, cluster *testenv.Cluster, namespace 
 	}
 	cost.each = time.Since(first) / time.Duration(f.appStates-1)
 
+	if err := awaitHistories(ctx, cluster, namespace, f.appStates); err != nil {
+		return cost, err
+	}
 	// Events trail the status that they tell of.
 	time.Sleep(2 * time.Second)
 	before, errBefore := serverWrites(ctx, cluster)
@@ -196,6 +207,14 @@ func (f fleet) measure(ctx context.Context, cluster *testenv.Cluster, namespace 
 	cost.writesAtRest = after - before
 	cost.peakMiB, err = peakMiB(ctx, process)
 	return cost, errors.Join(errBefore, errAfter, err)
+}
+
+// awaitHistories waits until each AppState has its history, beside its projection.
+func awaitHistories(ctx context.Context, cluster *testenv.Cluster, namespace string, appStates int) error {
+	return wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+		list, err := cluster.Kube.CoreV1().ConfigMaps(namespace).List(ctx, metav1.ListOptions{Limit: 1})
+		return err == nil && list.RemainingItemCount != nil && int(*list.RemainingItemCount)+1 >= 2*appStates, err
+	})
 }
 
 // peakAfterRestart runs a controller on a fleet that is projected already, until it has been through all of it.
@@ -219,12 +238,14 @@ func peakAfterRestart(ctx context.Context, cluster *testenv.Cluster, namespace s
 		}
 		defer reply.Body.Close()
 		text, err := io.ReadAll(reply.Body)
-		return bytes.Count(text, []byte("\nappstate_keys{")) == appStates, err
+		return bytes.Count(text, []byte("\nappstate_keys{")) == appStates && !historyQueued.Match(text), err
 	}); err != nil {
 		return 0, fmt.Errorf("scrape the restarted controller: %w", err)
 	}
 	return peakMiB(ctx, process)
 }
+
+var historyQueued = regexp.MustCompile(`(?m)^workqueue_depth\{controller="history".*\} [1-9]`)
 
 var writeCounter = regexp.MustCompile(
 	`(?m)^apiserver_request_total\{.*resource="(?:appstates|configmaps|events)".*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)$`)

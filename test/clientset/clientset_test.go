@@ -33,7 +33,8 @@ func TestInformerFollowsWritesOfTheClientset(t *testing.T) {
 		require.EventuallyWithT(t, func(c *assert.CollectT) {
 			object, err := lister.Get("shop")
 			require.NoError(c, err)
-			value, _ := object.Value("mode")
+			value, _, err := object.Value("mode")
+			require.NoError(c, err)
 			assert.Equal(c, want, string(value))
 		}, testenv.Patience, testenv.Poll)
 	}

@@ -78,19 +78,10 @@ func chartIsInStepWithConfigDefault(t *testing.T, w *world) {
 	w.shell = w.with("DIR=" + t.TempDir())
 	got := objects(t, w.run(`helm template appstate config/chart --namespace 123 >"$DIR/chart.yaml"
 		echo 'resources: [chart.yaml]' >"$DIR/kustomization.yaml"; kubectl kustomize "$DIR"`))
-	for name, object := range got {
-		if lasting[name] == nil {
-			continue
-		}
-		annotations := object.GetAnnotations()
-		for _, keep := range []string{"helm.sh/resource-policy", "argocd.argoproj.io/sync-options"} {
-			assert.Contains(t, annotations, keep, "%s must outlast an uninstall", name)
-			delete(annotations, keep)
-		}
-		if len(annotations) == 0 {
-			annotations = nil
-		}
-		object.SetAnnotations(annotations)
+	for name, object := range lasting {
+		assert.Subset(t, object.GetAnnotations(), map[string]string{
+			"helm.sh/resource-policy": "keep", "argocd.argoproj.io/sync-options": "Prune=false,Delete=false", "kustomize.toolkit.fluxcd.io/prune": "disabled",
+		}, "%s must outlast an uninstall", name)
 	}
 	require.ElementsMatch(t, slices.Collect(maps.Keys(want)), slices.Collect(maps.Keys(got)))
 	for name := range want {

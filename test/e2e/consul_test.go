@@ -32,5 +32,5 @@ func TestShellAppsTakeTurnsAtAConsulLockThroughTheirSidecars(t *testing.T) {
 		assert.Zero(t, pod.Status.ContainerStatuses[0].RestartCount)
 		assert.Zero(t, pod.Status.InitContainerStatuses[0].RestartCount)
 	}
-	readme.run("delete -f examples", "| kubectl delete")
+	readme.run("protected", "delete -f examples", "| kubectl delete")
 }

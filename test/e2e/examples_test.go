@@ -29,7 +29,7 @@ func TestChangedKeyRollsEnvConsumersAndRefreshesFiles(t *testing.T) {
 	assert.Zero(t, after[0].Status.ContainerStatuses[0].RestartCount)
 	assert.NotEqual(t, hash, w.run(refreshed), "the file should not have had to wait for the kubelet's round")
 	assert.Equal(t, "2", w.run(`kubectl get deployment from-env -o 'jsonpath={.metadata.generation}'`), "one roll")
-	readme.run("delete")
+	readme.run("protected", "delete")
 }
 
 func TestJobRunsTheScriptThatWasLastApplied(t *testing.T) {
@@ -47,7 +47,7 @@ func TestJobRunsTheScriptThatWasLastApplied(t *testing.T) {
 	ran("version 2")
 
 	assert.Equal(t, "no", w.run(`kubectl auth can-i update appstates.appstate.dev/script --as "system:serviceaccount:$NAMESPACE:script" || true`))
-	readme.run("delete -f examples", "| kubectl delete")
+	readme.run("protected", "delete -f examples", "| kubectl delete")
 }
 
 func TestPodWithOnlyCurlWritesWhatAnotherReadsAsAFile(t *testing.T) {
@@ -58,7 +58,7 @@ func TestPodWithOnlyCurlWritesWhatAnotherReadsAsAFile(t *testing.T) {
 	w.await(readme.command("logs")+" | grep -vF "+first, timestamp)
 	assert.Equal(t, "appstate", w.run(`kubectl get appstate clock --show-managed-fields \
 		-o 'jsonpath={.metadata.managedFields[?(@.fieldsV1.f:data.f:time)].manager}'`))
-	readme.run("delete")
+	readme.run("protected", "delete")
 }
 
 func TestSyncedEditReachesTheOtherPodAndSurvivesBoth(t *testing.T) {
@@ -76,7 +76,7 @@ func TestSyncedEditReachesTheOtherPodAndSurvivesBoth(t *testing.T) {
 		assert.Regexp(t, `^(theme=dark\n?)+$`, w.run("kubectl logs -c app "+pod.Name), "the app must not start before the first sync")
 		assert.Zero(t, pod.Status.ContainerStatuses[0].RestartCount)
 	}
-	readme.run("delete -f examples", "| kubectl delete")
+	readme.run("protected", "delete -f examples", "| kubectl delete")
 }
 
 func TestOneWorkerLeadsAndItsSuccessorCarriesOn(t *testing.T) {
@@ -100,5 +100,5 @@ func TestOneWorkerLeadsAndItsSuccessorCarriesOn(t *testing.T) {
 	second, after := worked()
 	assert.NotEqual(t, first, second)
 	assert.Greater(t, slices.Min(after), slices.Max(before))
-	readme.run("delete -f examples", "| kubectl delete")
+	readme.run("protected", "delete -f examples", "| kubectl delete")
 }

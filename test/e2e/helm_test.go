@@ -19,7 +19,7 @@ func alone(t testing.TB) *world {
 		if t.Failed() {
 			w.explain()
 		}
-		w.run(`kubectl delete --ignore-not-found -k config/default`)
+		w.run(uninstall)
 	})
 	return w
 }
@@ -72,7 +72,7 @@ func TestChartUpgradesItsCRDAndLeavesStateBehind(t *testing.T) {
 // canary is a workload that rolls for a key of its own, and needs no pod.
 const canary = `
 {apiVersion: appstate.dev/v1alpha1, kind: AppState, metadata: {name: canary},
-  spec: {defaults: {k: a}, history: {keys: [k]}, projections: [{name: canary, keys: [k]}]}}
+  spec: {defaults: {k: a}, projections: [{name: canary, keys: [k]}]}}
 ---
 {apiVersion: apps/v1, kind: Deployment, metadata: {name: canary, labels: {appstate.dev/rollout: "true"}},
   spec: {replicas: 0, selector: {matchLabels: {app: canary}}, template: {metadata: {labels: {app: canary}},
@@ -88,7 +88,7 @@ func TestAnUpgradeFromTheLastReleaseRollsNoPodAndChangesNoConfigMap(t *testing.T
 			kubectl apply -f "$RELEASED/examples/mode/state.yaml"; kubectl appstate wait shop --timeout 2m
 			kubectl apply -f "$RELEASED/examples/mode/from-env.yaml" -f "$RELEASED/examples/mode/from-file.yaml"
 			kubectl rollout status deployment --timeout 3m`)
-		assert.Regexp(t, `CRD for AppState is older .*"spec.history"(?s:.*)policy appstate-spec is older`, w.run(`kubectl appstate doctor || true`))
+		assert.Regexp(t, `policy appstate-crds or its binding is missing(?s:.*)policy appstate-protection is older`, w.run(`kubectl appstate doctor || true`))
 		rollsTo := func(mode string) {
 			w.run(`kubectl appstate set shop mode=` + mode)
 			w.await(`kubectl logs -l 'app in (from-env, from-file)' --tail 1 | tr '\n' ,`, `(mode is `+mode+`,){3}`)
@@ -109,8 +109,9 @@ func TestAnUpgradeFromTheLastReleaseRollsNoPodAndChangesNoConfigMap(t *testing.T
 		assert.Equal(t, before, w.run(running))
 		w.await(`kubectl appstate doctor`, "")
 		rollsTo("blue")
+		w.await(`kubectl appstate history shop mode`, `(?s).*green.*blue`)
 
-		w.run(`kubectl delete appstate canary`)
+		w.run(`kubectl appstate delete canary k; kubectl delete appstate canary`)
 		w.await(`kubectl get configmap canary.history.appstate.dev --ignore-not-found -o name`, "")
 	})
 }

@@ -34,6 +34,11 @@ var (
 	interrupted context.Context
 )
 
+// uninstall removes AppState with all its state, as far as it is installed.
+const uninstall = `kubectl get crd,validatingadmissionpolicies,validatingadmissionpolicybindings -l appstate.dev/guarded -o name |
+		xargs -r kubectl patch --type merge -p '{"metadata": {"finalizers": null, "annotations": {"appstate.dev/allow-deletion": "true"}}}'
+	kubectl delete --ignore-not-found -k config/default`
+
 func TestMain(m *testing.M) {
 	flag.Parse()
 	if err := run(m); err != nil {
@@ -61,8 +66,7 @@ func run(m *testing.M) (err error) {
 		err = errors.New("tests failed")
 	}
 	stop()
-	_, cleanupErr := admin.try(context.Background(), `kubectl delete --ignore-not-found -k config/default
-		kubectl delete namespaces -l `+namespaceLabel)
+	_, cleanupErr := admin.try(context.Background(), uninstall+"\nkubectl delete namespaces -l "+namespaceLabel)
 	return errors.Join(err, cleanupErr)
 }
 

@@ -71,5 +71,5 @@ func TestWorkersCountEachItemOnceWhileScaledRolledAndKilled(t *testing.T) {
 	require.NotEmpty(t, session)
 	w.run(`kubectl exec ` + victim + ` -c killer -- sh -c 'kill -9 $(busybox pidof partitions)'`)
 	settles(3, session)
-	readme.run("delete -f examples", "| kubectl delete")
+	readme.run("protected", "delete -f examples", "| kubectl delete")
 }

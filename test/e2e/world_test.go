@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // namespaceLabel marks the namespaces that the tests made.
@@ -59,7 +60,7 @@ func newWorld(t testing.TB) *world {
 		if t.Failed() {
 			w.explain()
 		}
-		require.NoError(t, kube.CoreV1().Namespaces().Delete(context.Background(), w.namespace, metav1.DeleteOptions{}))
+		require.NoError(t, client.IgnoreNotFound(kube.CoreV1().Namespaces().Delete(context.Background(), w.namespace, metav1.DeleteOptions{})))
 	})
 	// Pods are refused until this exists.
 	w.await(`kubectl get serviceaccount default -o name`, "serviceaccount/default")

@@ -1,18 +1,17 @@
 // Package released_test holds this tree to the two promises: programs written for the
 // last release keep working, and so does what they stored. It builds that release from
-// git, and runs it beside today's code.
+// git, and upgrades from it.
 package released_test
 
 import (
-	"bytes"
 	"context"
 	_ "embed"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -33,11 +32,7 @@ var releasedCommit = strings.TrimSpace(commitFile)
 // build is a source tree, and the directory of the programs that were built from it.
 type build struct{ source, bin string }
 
-var (
-	released, today build
-	// cluster has today's CRD and admission policies.
-	cluster *testenv.Cluster
-)
+var released, today build
 
 func TestMain(m *testing.M) {
 	err := buildBoth()
@@ -49,7 +44,7 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	testenv.Main(m, &cluster, (*testenv.Cluster).InstallPolicies)
+	m.Run()
 }
 
 var errNoHistory = errors.New("the released commit " + releasedCommit + " is not here, as in a source archive or a shallow clone, so nothing is checked against it")
@@ -68,8 +63,8 @@ func buildBoth() (err error) {
 	return errors.Join(
 		os.RemoveAll(released.source),
 		testenv.ExtractCommit(context.Background(), today.source, releasedCommit, released.source),
-		run(released.source, "env", "GOWORK=off", "go", "build", "-buildvcs=false", "-o", released.bin+"/", "./cmd/...", "./examples/..."),
-		run(today.source, "go", "build", "-buildvcs=false", "-o", today.bin+"/", "./cmd/kubectl-appstate"),
+		run(released.source, "go", "build", "-buildvcs=false", "-o", released.bin+"/", "./cmd/..."),
+		run(today.source, "go", "build", "-buildvcs=false", "-o", today.bin+"/", "./cmd/..."),
 	)
 }
 
@@ -78,32 +73,18 @@ func run(dir string, command ...string) error {
 	return err
 }
 
-// plugin is one build's kubectl-appstate, aimed at one namespace.
+// plugin is one build's kubectl-appstate.
 type plugin struct {
-	t         *testing.T
-	namespace string
-	args      []string
-	env       []string
+	t    *testing.T
+	args []string
 }
 
-func (b build) plugin(t *testing.T, c *testenv.Cluster, namespace string) plugin {
-	return plugin{t: t, namespace: namespace, args: []string{filepath.Join(b.bin, "kubectl-appstate"), "--kubeconfig", c.Kubeconfig, "-n", namespace}}
-}
-
-// inBothRoles runs a test twice, so that each build plays each part.
-func inBothRoles(t *testing.T, test func(t *testing.T, first, second plugin)) {
-	for name, builds := range map[string][2]build{"released first": {released, today}, "today's first": {today, released}} {
-		t.Run(name, func(t *testing.T) {
-			namespace := cluster.Namespace(t)
-			test(t, builds[0].plugin(t, cluster, namespace), builds[1].plugin(t, cluster, namespace))
-		})
-	}
+func (b build) plugin(t *testing.T, c *testenv.Cluster) plugin {
+	return plugin{t: t, args: []string{filepath.Join(b.bin, "kubectl-appstate"), "--kubeconfig", c.Kubeconfig}}
 }
 
 func (p plugin) command(args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(p.t.Context(), p.args[0], append(p.args[1:len(p.args):len(p.args)], args...)...)
-	cmd.Env = append(os.Environ(), p.env...)
-	return cmd
+	return exec.CommandContext(p.t.Context(), p.args[0], slices.Concat(p.args[1:], args)...)
 }
 
 // ok returns the output of a command that must succeed.
@@ -117,55 +98,18 @@ func (p plugin) ok(args ...string) string {
 	return strings.TrimSpace(string(out))
 }
 
-func (p plugin) exitCode(args ...string) int {
-	cmd := p.command(args...)
-	_ = cmd.Run() // the code says it all
-	return cmd.ProcessState.ExitCode()
-}
-
-// process is a program that runs in the background until it is stopped or the test ends.
-type process struct {
-	stop, kill     func()
-	stdout, stderr buffer
-}
-
-func start(t *testing.T, cmd *exec.Cmd) *process {
-	p := &process{}
-	cmd.Stdout, cmd.Stderr = &p.stdout, io.MultiWriter(&p.stderr, t.Output())
+// start runs a program in the background, until stop is called or the test ends.
+func start(t *testing.T, cmd *exec.Cmd) (stop func()) {
+	cmd.Stderr = t.Output()
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = testenv.Patience
 	require.NoError(t, cmd.Start())
-	p.stop = sync.OnceFunc(func() {
+	stop = sync.OnceFunc(func() {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 		_ = cmd.Wait()
 	})
-	p.kill = func() {
-		_ = cmd.Process.Kill()
-		p.stop()
-	}
-	t.Cleanup(p.stop)
-	return p
-}
-
-func (p *process) output() string { return p.stdout.String() }
-func (p *process) log() string    { return p.stderr.String() }
-
-// buffer is safe for concurrent use.
-type buffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *buffer) Write(text []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(text)
-}
-
-func (b *buffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
+	t.Cleanup(stop)
+	return stop
 }
 
 func eventually(t *testing.T, condition func() bool, what string) {

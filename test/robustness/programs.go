@@ -14,7 +14,7 @@ import (
 
 // buildClient builds the client program, with a mutation unless that is nil.
 func (t *test) buildClient(ctx context.Context, m *mutant.Mutant) (string, error) {
-	return t.build(ctx, t.root, t.root, m)
+	return t.build(ctx, t.root, m)
 }
 
 // buildWithWrongClock builds it with a changed standard library, which compiles every package anew.
@@ -23,24 +23,11 @@ func (t *test) buildWithWrongClock(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return t.build(ctx, t.root, strings.TrimSpace(goroot), &mutant.NoTrueClock)
+	return t.build(ctx, strings.TrimSpace(goroot), &mutant.NoTrueClock)
 }
 
-// buildReleased builds the last release's own client program from git.
-func (t *test) buildReleased(ctx context.Context) (string, error) {
-	commit, err := os.ReadFile(filepath.Join(t.root, "test", "released", "commit.txt"))
-	if err != nil {
-		return "", err
-	}
-	source := filepath.Join(t.scratch, "released")
-	if err := testenv.ExtractCommit(ctx, t.root, strings.TrimSpace(string(commit)), source); err != nil {
-		return "", err
-	}
-	return t.build(ctx, source, "", nil)
-}
-
-// build builds the client program of a source tree. The mutant's file is under mutated.
-func (t *test) build(ctx context.Context, source, mutated string, m *mutant.Mutant) (string, error) {
+// build builds the client program. The mutant's file is under mutated.
+func (t *test) build(ctx context.Context, mutated string, m *mutant.Mutant) (string, error) {
 	dir, err := os.MkdirTemp(t.scratch, "client-")
 	if err != nil {
 		return "", err
@@ -54,6 +41,6 @@ func (t *test) build(ctx context.Context, source, mutated string, m *mutant.Muta
 		}
 		command = append(command, "-overlay", overlay)
 	}
-	_, err = testenv.Output(ctx, source, append(command, "./test/robustness/client")...)
+	_, err = testenv.Output(ctx, t.root, append(command, "./test/robustness/client")...)
 	return program, err
 }

@@ -56,11 +56,7 @@ func (t *test) scenarios(ctx context.Context) ([]scenario, error) {
 	}
 
 	wrongClock, err := t.buildWithWrongClock(ctx)
-	if err != nil {
-		return nil, err
-	}
-	mixed := full("one writer is the last release's", program)
-	mixed.unpacked = true
-	mixed.actors[0].program, err = t.buildReleased(ctx)
-	return []scenario{recreated, full("the clients' clocks are wrong", wrongClock), mixed}, err
+	unpacked := full("no key is packed", program)
+	unpacked.unpacked = true
+	return []scenario{recreated, full("the clients' clocks are wrong", wrongClock), unpacked}, err
 }

@@ -242,11 +242,11 @@ func (c *Committer) confirmReads(ctx context.Context, b *batch) {
 func (c *Committer) commit(ctx context.Context, b *batch) (conflict bool) {
 	id, start := format.NewCommitID(), time.Now()
 	next := b.edited.Commit(id, c.lastCommit)
-	w := write{id: id, base: b.base.Object, next: next.WithNotes(format.Notes{
-		Balance: c.budget.after(b.base, next.Size().Bytes+b.edited.Charged),
-		Waited:  c.turns.note(b.base.Object),
-		Writer:  format.Writer{Sequence: next.Ledger.Commits.Sequence, Time: cmp.Or(c.replica.ServerTime(), start), Name: c.name},
-	})}
+	notes := next.Meta.Notes
+	notes.Balance = c.budget.after(b.base, next.Size().Bytes+b.edited.Charged)
+	notes.Waited = c.turns.note(b.base.Object)
+	notes.Writer = format.Writer{Sequence: next.Ledger.Commits.Sequence, Time: cmp.Or(c.replica.ServerTime(), start), Name: c.name}
+	w := write{id: id, base: b.base.Object, next: next.WithNotes(notes)}
 	verdict, err := c.send(ctx, w)
 	writers, readers := partition(b.requests, func(r *request) bool { return r.wrote })
 

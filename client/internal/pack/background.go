@@ -2,6 +2,7 @@ package pack
 
 import (
 	"context"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -12,9 +13,16 @@ import (
 // the background. One that closes by then, as a one-shot command does, leaves no work half done.
 const startDelay = time.Second
 
+// labelSpread is the time over which stores spread their tries at passing on a new label, so
+// that the first saves the others the trouble.
+const labelSpread = 4 * time.Second
+
 // Run does tasks in the background until ctx ends, once the store has written. Merges have
 // a worker of their own, so that the journal stays short while a large one takes its time.
 func (p *Packer) Run(ctx context.Context) {
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	workers.Go(func() { p.followLabels(ctx) })
 	select {
 	case <-p.flushDue:
 	case <-ctx.Done():
@@ -22,9 +30,7 @@ func (p *Packer) Run(ctx context.Context) {
 	for start := time.Now(); p.committed.Load() <= 1 && time.Since(start) < startDelay && ctx.Err() == nil; {
 		await(ctx, p.flushDue, startDelay-time.Since(start))
 	}
-	var merger sync.WaitGroup
-	defer merger.Wait()
-	merger.Go(func() {
+	workers.Go(func() {
 		for await(ctx, p.mergeDue, uploadTimeout) {
 			p.doAll(ctx, merging)
 		}
@@ -32,6 +38,15 @@ func (p *Packer) Run(ctx context.Context) {
 	for running := ctx.Err() == nil; running; running = await(ctx, p.flushDue, uploadTimeout) {
 		p.doAll(ctx, repacking, flushing, adopting, collecting)
 		p.mergeDue.Notify()
+	}
+}
+
+// followLabels passes the AppState's labels on to its segments. It does not wait for the store
+// to write, since a quiet AppState is backed up too.
+func (p *Packer) followLabels(ctx context.Context) {
+	for waiting.Sleep(ctx, startDelay+rand.N(labelSpread)) {
+		p.doIfDue(ctx, adopting)
+		await(ctx, p.replica.Relabelled, longRetryDelay)
 	}
 }
 
@@ -45,17 +60,22 @@ func await(ctx context.Context, signal waiting.Signal, limit time.Duration) bool
 	return ctx.Err() == nil
 }
 
-// doAll does each task that is due once, unless the packer is finishing.
+// doAll does each task that is due once.
 func (p *Packer) doAll(ctx context.Context, tasks ...task) {
-	if !p.busy.TryRLock() {
-		return
-	}
-	defer p.busy.RUnlock()
 	for _, t := range tasks {
-		if p.due(t, p.replica.Current().Object) && p.do(ctx, t) == nil {
+		if p.doIfDue(ctx, t) {
 			p.flushDue.Notify() // it may have left more to do
 		}
 	}
+}
+
+// doIfDue reports whether it has done a task. It starts none while the packer is finishing.
+func (p *Packer) doIfDue(ctx context.Context, t task) bool {
+	if !p.busy.TryRLock() {
+		return false
+	}
+	defer p.busy.RUnlock()
+	return p.due(t, p.replica.Current().Object) && p.do(ctx, t) == nil
 }
 
 // Finish starts no more tasks in the background, and waits a while for those that are

@@ -27,7 +27,7 @@ func (p *Packer) hasGarbage(o *format.Object) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return len(p.abandoned) > 0 || p.hasLapsed(o) ||
-		slices.ContainsFunc(o.Keys.Packed.Retired, func(names format.Names) bool { return !slices.Contains(p.deleted, names) })
+		slices.ContainsFunc(o.Garbage(p.now()), func(names format.Names) bool { return !slices.Contains(p.deleted, names) })
 }
 
 func (p *Packer) hasLapsed(o *format.Object) bool {
@@ -52,13 +52,14 @@ func (p *Packer) collect(ctx context.Context) error {
 	} else if live.Damage != nil {
 		return live.Damage
 	}
-	manifest := &live.Keys.Packed.Manifest
+	manifest, due := &live.Keys.Packed.Manifest, live.Garbage(p.now())
 	p.mu.Lock()
-	garbage := slices.DeleteFunc(slices.Clone(manifest.Retired), func(names format.Names) bool { return slices.Contains(p.deleted, names) })
+	garbage := slices.DeleteFunc(slices.Clone(due), func(names format.Names) bool { return slices.Contains(p.deleted, names) })
 	p.mu.Unlock()
 	for _, a := range own {
 		// Its segments may have been created after another writer had cancelled and deleted them.
-		if a.owner == live.Meta.UID && !manifest.Needs(a.ID) && !slices.Contains(garbage, a.Names) {
+		inUse := manifest.Knows(a.ID) && !slices.ContainsFunc(due, func(names format.Names) bool { return names.ID == a.ID })
+		if a.owner == live.Meta.UID && !inUse && !slices.Contains(garbage, a.Names) {
 			garbage = append(garbage, a.Names)
 		}
 	}
@@ -68,35 +69,33 @@ func (p *Packer) collect(ctx context.Context) error {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.deleted = slices.Clone(manifest.Retired)
+	p.deleted = due
 	p.abandoned = slices.DeleteFunc(p.abandoned, func(a abandoned) bool { return slices.Contains(own, a) })
 	return nil
 }
 
-// needsAdoption reports whether the segments have been restored or imported, and so have no owner.
-func needsAdoption(o *format.Object) bool {
-	return len(o.Keys.Packed.Runs) > 0 && o.Keys.Packed.Owner != o.Meta.UID
-}
-
-// adopt gives the listed segments the AppState as their owner, so that they go when it does.
+// adopt gives the listed segments the AppState as their owner, so that they go when it does, and
+// its labels, so that a backup by label has them.
 func (p *Packer) adopt(ctx context.Context) error {
 	live, err := p.replica.Read(ctx)
-	if err != nil || live.Damage != nil || !needsAdoption(live.Object) {
+	if err != nil || live.Damage != nil || live.Unadopted() == nil {
 		return err
 	}
-	var listed []format.Names
-	for _, run := range live.Keys.Packed.Runs {
-		listed = append(listed, format.Names{ID: run.ID, Segments: run.Segments()})
-	}
-	if err := p.segments.Adopt(ctx, live.Meta.UID, listed...); apierrors.IsNotFound(err) {
+	owner, runs := p.segments.Owner(live.Meta), live.Unadopted()
+	if err := p.segments.Adopt(ctx, owner, runs...); apierrors.IsNotFound(err) {
 		return fmt.Errorf("a segment has been merged away, or has not been restored yet: %s", err.Error())
 	} else if err != nil {
 		return err
 	}
-	return p.commit(ctx, func(d *format.Draft) error {
-		if d.Meta.UID == live.Meta.UID {
-			d.Adopt()
+	err = p.commit(ctx, func(d *format.Draft) error {
+		if d.Meta.UID == owner.UID {
+			d.Adopt(owner.Labels, runs)
 		}
 		return nil
 	})
+	if now := p.replica.Current(); err == nil && p.segments.Owner(now.Meta) == owner && slices.Contains(now.Unadopted(), runs[0]) {
+		// Without a failure, this would be repeated at once and for ever.
+		return fmt.Errorf("the AppState did not keep the annotation %s", format.LabelledAnnotation)
+	}
+	return err
 }

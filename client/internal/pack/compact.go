@@ -88,7 +88,7 @@ func insist(ctx context.Context, merge func(again bool) error) error {
 	}
 }
 
-// settle leaves every listed segment with an owner, and no retired one.
+// settle leaves every listed segment with its owner and labels, and no garbage.
 func (p *Packer) settle(ctx context.Context) error {
 	if err := p.adopt(ctx); err != nil {
 		return err

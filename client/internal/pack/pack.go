@@ -168,14 +168,14 @@ func (p *Packer) notCommitted(ctx context.Context, what string, err error) error
 
 // commit runs one step as a transaction.
 func (p *Packer) commit(ctx context.Context, fn func(*format.Draft) error) error {
-	result, failure := p.committer.Submit(ctx, writable(fn))
+	result, failure := p.committer.Submit(ctx, p.writable(fn))
 	if failure != nil {
 		return failure
 	}
 	return result
 }
 
-func writable(fn func(*format.Draft) error) func(*format.Draft) error {
+func (p *Packer) writable(fn func(*format.Draft) error) func(*format.Draft) error {
 	return func(d *format.Draft) error {
 		switch {
 		case !d.Exists():
@@ -185,6 +185,7 @@ func writable(fn func(*format.Draft) error) func(*format.Draft) error {
 		case d.Unwritable != nil:
 			return d.Unwritable
 		}
+		d.Time = p.now()
 		return fn(d)
 	}
 }

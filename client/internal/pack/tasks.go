@@ -19,7 +19,7 @@ const (
 	repacking  task = "pack or unpack keys to match spec.packed"
 	flushing   task = "flush the journal"
 	merging    task = "merge segments"
-	adopting   task = "adopt segments"
+	adopting   task = "give segments their owner and labels"
 	collecting task = "delete segments"
 )
 
@@ -49,7 +49,7 @@ func (p *Packer) due(t task, o *format.Object) bool {
 	case t == merging:
 		return planAffordableMerge(o, p.now()) != nil
 	case t == adopting:
-		return needsAdoption(o)
+		return o.Unadopted() != nil
 	}
 	return p.hasGarbage(o)
 }
@@ -71,7 +71,11 @@ func (p *Packer) do(ctx context.Context, t task) (err error) {
 		return nil
 	}
 	if err != nil && ctx.Err() == nil && !errors.Is(err, outcome.ErrClosed) {
-		p.log.Error(err, "Could not "+string(t))
+		if t == adopting && p.committed.Load() == 0 && kube.Refused(err) {
+			p.log.V(1).Info("Leaving it to a writer to "+string(t), "err", err)
+		} else {
+			p.log.Error(err, "Could not "+string(t))
+		}
 		delay := shortRetryDelay
 		if _, misfit := errors.AsType[misfitError](err); misfit || kube.Refused(err) || errors.Is(err, format.ErrCorrupt) {
 			delay = longRetryDelay
@@ -91,7 +95,7 @@ func (e misfitError) Unwrap() error { return outcome.ErrTooLarge }
 // repack makes the packed prefixes those of spec.packed, as far as the keys fit.
 func (p *Packer) repack(ctx context.Context) error {
 	step := func(move func(*format.Draft) error) error {
-		result, failure := p.submit(ctx, writable(func(d *format.Draft) error {
+		result, failure := p.submit(ctx, p.writable(func(d *format.Draft) error {
 			if err := move(d); err != nil {
 				return misfitError{err}
 			}
@@ -123,8 +127,8 @@ func (p *Packer) overdue(d *format.Draft, caughtUp bool) bool {
 	if atBound(&base.Keys.Packed) && d.WrotePacked() {
 		return true
 	}
-	return !caughtUp && (p.due(repacking, base) || p.committed.Load() == 0 && d.WrotePacked() &&
-		slices.ContainsFunc(allTasks, func(t task) bool { return p.pressing(t, base) }))
+	return !caughtUp && (p.due(repacking, base) || p.committed.Load() == 0 &&
+		slices.ContainsFunc(allTasks, func(t task) bool { return (d.WrotePacked() || t == adopting || t == collecting) && p.pressing(t, base) }))
 }
 
 func (p *Packer) pressing(t task, o *format.Object) bool {

@@ -21,8 +21,8 @@ type upload struct {
 	packer *Packer
 	// names has the segments that have been reserved, or may have been.
 	names format.Names
-	// owner is the UID of the AppState that has the reservation, if one may.
-	owner types.UID
+	// owner is the AppState that has the reservation, if one may.
+	owner format.SegmentOwner
 	// result is nil until all segments have been created.
 	result *format.Upload
 }
@@ -42,14 +42,14 @@ func (u *upload) pay(d *format.Draft, cost int) time.Time {
 // reserve commits the reservation. plan completes it, and returns the size of the entries.
 func (u *upload) reserve(ctx context.Context, plan func(*format.Draft, *format.Reservation) (bytes int, err error)) error {
 	return u.packer.commit(ctx, func(d *format.Draft) error {
-		u.owner = ""
+		u.owner.UID = ""
 		reservation := format.Reservation{Names: u.names}
 		u.packer.tidy(d)
 		bytes, err := plan(d, &reservation)
 		if err != nil {
 			return err
 		}
-		u.owner, reservation.Deadline = d.Meta.UID, u.pay(d, format.SegmentCost(bytes))
+		u.owner, reservation.Deadline = u.packer.segments.Owner(d.Meta), u.pay(d, format.SegmentCost(bytes))
 		return d.Reserve(reservation)
 	})
 }
@@ -63,7 +63,7 @@ func (u *upload) create(ctx context.Context, records iter.Seq2[*format.Record, e
 		}
 		u.names.Segments = segment + 1
 		return u.packer.commit(ctx, func(d *format.Draft) error {
-			if d.Meta.UID != u.owner {
+			if d.Meta.UID != u.owner.UID {
 				return format.ErrCancelled
 			}
 			return d.Extend(u.names, u.pay(d, cost))
@@ -74,7 +74,7 @@ func (u *upload) create(ctx context.Context, records iter.Seq2[*format.Record, e
 
 // stands reports whether the upload, which may be nil, is complete and can be listed by a draft.
 func (u *upload) stands(d *format.Draft) bool {
-	return u != nil && u.result != nil && d.Meta.UID == u.owner && d.Keys.Packed.Needs(u.names.ID)
+	return u != nil && u.result != nil && d.Meta.UID == u.owner.UID && d.Keys.Packed.Needs(u.names.ID)
 }
 
 // abandoned is an upload that is over. Its run may or may not have been listed.
@@ -85,11 +85,11 @@ type abandoned struct {
 
 // release ends an upload, which may be nil. [Packer.collect] finds out whether it has left garbage.
 func (p *Packer) release(u *upload) {
-	if u == nil || u.owner == "" {
+	if u == nil || u.owner.UID == "" {
 		return
 	}
 	p.mu.Lock()
-	p.abandoned = append(p.abandoned, abandoned{Names: u.names, owner: u.owner})
+	p.abandoned = append(p.abandoned, abandoned{Names: u.names, owner: u.owner.UID})
 	p.mu.Unlock()
 	p.flushDue.Notify()
 }
@@ -129,13 +129,13 @@ func (p *Packer) mergeWith(ctx context.Context, plan func(*format.Draft) *format
 		return err
 	}
 	err = p.commit(ctx, func(d *format.Draft) error {
-		if d.Meta.UID != u.owner {
+		if d.Meta.UID != u.owner.UID {
 			return format.ErrCancelled
 		}
 		return install(d, m, u.result)
 	})
 	if err == nil {
-		u.owner = "" // the run is listed, or it was empty
+		u.owner.UID = "" // the run is listed, or it was empty
 	}
 	return err
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/kube"
 	"github.com/appstate-dev/appstate/internal/txn"
+	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
 // Server is the API server, as far as one AppState goes. A [kube.Client] is one.
@@ -37,6 +38,9 @@ type Server interface {
 
 // Replica is the local copy of one AppState. It is safe for concurrent use.
 type Replica struct {
+	// Relabelled is notified when the AppState's labels have changed.
+	Relabelled waiting.Signal
+
 	server   Server
 	segments Segments
 	scope    *format.Scope
@@ -66,12 +70,12 @@ type Replica struct {
 // New returns a replica that takes the object for absent until the first Read. It loads
 // only the segments that the scope needs. The caller closes it.
 func New(server Server, segments Segments, scope *format.Scope) *Replica {
-	r := &Replica{server: server, segments: segments, scope: scope, head: format.Absent(""), subscriptions: map[*Subscription]struct{}{}}
+	r := &Replica{Relabelled: waiting.NewSignal(), server: server, segments: segments, scope: scope, head: format.Absent(""), subscriptions: map[*Subscription]struct{}{}}
 	r.running, r.stop = context.WithCancel(context.Background())
 	r.epoch, r.endEpoch = context.WithCancel(context.Background())
 	r.publishedEpoch, r.loading.progress = r.epoch, make(chan struct{})
 	outdated := make(chan struct{})
-	r.latest.Store(&State{Object: r.head, Snapshot: txn.NewSnapshot(r.head, outdated), outdated: outdated})
+	r.latest.Store(&State{Object: r.head, Snapshot: txn.NewSnapshot(r.head, outdated, time.Time{}), outdated: outdated})
 	r.confirmed.Store(&time.Time{})
 	return r
 }

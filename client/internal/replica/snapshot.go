@@ -22,6 +22,8 @@ type State struct {
 	NextExpiry time.Time
 
 	outdated chan struct{}
+	// tokensFrom is [format.Metadata.TokensFrom] on the local clock, or a little later.
+	tokensFrom time.Time
 }
 
 // publish makes an object of this epoch the current one. It needs r.mu.
@@ -39,6 +41,13 @@ func (r *Replica) store(object *format.Object, sameContent bool) {
 		next.Meta.Balance != previous.Meta.Balance {
 		next.LedgerChanged = time.Now()
 	}
+	if next.Meta.Labels != previous.Meta.Labels {
+		defer r.Relabelled.Notify()
+	}
+	if next.Meta.UID != previous.Meta.UID {
+		// The object exists, so a second is enough whatever the clocks say.
+		next.tokensFrom = time.Now().Add(min(next.Meta.TokensFrom().Sub(r.server.Now()), time.Second))
+	}
 	if sameContent {
 		r.latest.Store(&next)
 		return
@@ -50,7 +59,7 @@ func (r *Replica) store(object *format.Object, sameContent bool) {
 	if !next.NextExpiry.IsZero() && !next.NextExpiry.After(r.hidden) {
 		object = object.Hiding(r.hidden)
 	}
-	next.Snapshot = txn.NewSnapshot(object, next.outdated)
+	next.Snapshot = txn.NewSnapshot(object, next.outdated, next.tokensFrom)
 	r.latest.Store(&next)
 	close(previous.outdated)
 	for s := range r.subscriptions {

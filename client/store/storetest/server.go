@@ -193,6 +193,10 @@ func (s *server) put(key objectKey, body []byte) ([]byte, error) {
 
 	if current.json == nil {
 		meta.UID, meta.Namespace, meta.CreationTimestamp = uuid.NewUUID(), key.namespace, metav1.Now()
+		if s.revision == 1 {
+			// The test's own AppState has had no predecessor, so its first term or lock need not wait.
+			meta.CreationTimestamp.Time = meta.CreationTimestamp.Add(-time.Second)
+		}
 	}
 	meta.ResourceVersion, meta.ManagedFields = strconv.Itoa(next.number), nil
 	meta.Generation++

@@ -35,6 +35,8 @@ type Cache struct {
 	blocks map[blockID]*block
 	// idle has the blocks that no reader holds, the longest unused first.
 	idle list.List
+	// fetching has a channel for each block that has room reserved, which is closed by finish.
+	fetching map[blockID]chan struct{}
 	// clockRead is when the server was last asked for its time.
 	clockRead time.Time
 }
@@ -56,7 +58,7 @@ type block struct {
 // NewCache returns an empty cache of this many bytes. live reads AppStates from the server.
 func NewCache(config *rest.Config, live client.Reader, capacity int) (*Cache, error) {
 	server, err := kube.New(config, kube.AppStates, "none", "none")
-	return &Cache{server: server, live: live, capacity: capacity, blocks: map[blockID]*block{}}, err
+	return &Cache{server: server, live: live, capacity: capacity, blocks: map[blockID]*block{}, fetching: map[blockID]chan struct{}{}}, err
 }
 
 // sizeOf returns what a decoded block takes, with its index.
@@ -91,22 +93,31 @@ func (c *Cache) release(b *block) {
 	}
 }
 
-// reserve makes room to decode a block, or reports false. It never waits, since its caller
-// may hold what another is waiting for. finish must follow.
-func (c *Cache) reserve(id blockID) bool {
+// reserve makes room to decode a block, or reports false. It never waits for room, since its
+// caller may hold what another is waiting for. finish must follow, unless it returns a channel:
+// another reader then has the block or is fetching it, and the channel is closed once it is done.
+func (c *Cache) reserve(id blockID) (fetched <-chan struct{}, reserved bool) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
+	if other := c.fetching[id]; other != nil {
+		return other, false
+	}
+	done := make(chan struct{})
+	if c.blocks[id] != nil {
+		close(done)
+		return done, false
+	}
 	need := decodingSizeOf(id.Block)
 	for c.used+need > c.capacity {
 		if c.idle.Len() == 0 {
-			return false
+			return nil, false
 		}
 		oldest := c.idle.Remove(c.idle.Front()).(*block)
 		delete(c.blocks, oldest.id)
 		c.used -= sizeOf(oldest.id.Block)
 	}
-	c.used += need
-	return true
+	c.used, c.fetching[id] = c.used+need, done
+	return nil, true
 }
 
 // finish ends a reservation. Unless entries is nil, it adds the block and holds it.
@@ -114,12 +125,12 @@ func (c *Cache) finish(id blockID, entries *format.Entries) *block {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.used -= decodingSizeOf(id.Block)
+	close(c.fetching[id])
+	delete(c.fetching, id)
 	if entries == nil {
 		return nil
 	}
-	if c.blocks[id] == nil {
-		c.blocks[id] = &block{id: id, entries: entries}
-		c.used += sizeOf(id.Block)
-	}
+	c.blocks[id] = &block{id: id, entries: entries}
+	c.used += sizeOf(id.Block)
 	return c.holdLocked(id)
 }

@@ -27,7 +27,7 @@ func TestMain(m *testing.M) { testenv.Main(m, &cluster) }
 func upload(t *testing.T, name types.NamespacedName) format.Block {
 	server, err := kube.New(cluster.Config, kube.AppStates, name.Namespace, name.Name)
 	require.NoError(t, err)
-	run, err := segment.New(server).Upload(t.Context(), "", format.NewRunID(), func(yield func(*format.Record, error) bool) {
+	run, err := segment.New(server).Upload(t.Context(), format.SegmentOwner{Name: server.Name()}, format.NewRunID(), func(yield func(*format.Record, error) bool) {
 		yield(format.NewRecord("k", strings.Repeat("x", 1<<20), format.Attributes{}), nil)
 	}, func(int, int) error { return nil })
 	require.NoError(t, err)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -29,8 +30,8 @@ const (
 	clockLifetime = time.Minute
 )
 
-// ErrTryAgain means that the pass should be repeated shortly: a merge has replaced a block since
-// this copy of the AppState was read, or other passes are using the memory.
+// ErrTryAgain means that the pass should be repeated shortly: a merge or a deletion has outdated
+// this copy of the AppState, or other passes are using the memory.
 var ErrTryAgain = errors.New("the packed keys cannot be read just now")
 
 // Reader is the [projection.Server] for one pass over one AppState. It is not safe for concurrent use.
@@ -110,8 +111,18 @@ func (r *Reader) fetch(ctx context.Context, id blockID) (*block, error) {
 		return nil, projection.Problemf(v1alpha1.ReasonTooCostly,
 			"reading these packed keys takes more than %d MiB at once: select fewer large values, or run kubectl appstate compact", limit>>20)
 	}
-	if !r.cache.reserve(id) {
-		return nil, ErrTryAgain
+	for fetched, reserved := r.cache.reserve(id); !reserved; fetched, reserved = r.cache.reserve(id) {
+		if fetched == nil {
+			return nil, ErrTryAgain
+		}
+		select {
+		case <-fetched:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		if b := r.cache.hold(id); b != nil {
+			return b, nil
+		}
 	}
 	entries, err := segment.New(r.server()).Fetch(ctx, id.Block)
 	if b := r.cache.finish(id, entries); err == nil {
@@ -148,7 +159,9 @@ func (r *Reader) Now(ctx context.Context) (time.Time, error) {
 	fresh := time.Since(c.clockRead) < clockLifetime
 	c.mutex.Unlock()
 	if !fresh {
-		if _, err := r.server().GetMetadata(ctx); client.IgnoreNotFound(err) != nil {
+		if _, err := r.server().GetMetadata(ctx); apierrors.IsNotFound(err) {
+			return time.Time{}, ErrTryAgain
+		} else if err != nil {
 			return time.Time{}, fmt.Errorf("read the API server's clock: %w", err)
 		}
 		c.mutex.Lock()

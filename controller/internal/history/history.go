@@ -1,4 +1,5 @@
-// Package history records the revisions of the keys in an AppState's spec.history.
+// Package history records the revisions of an AppState's keys: those in spec.history, or else
+// those that its projections take whole.
 //
 // A pass looks at the selected keys soon after each write, so that it knows which writers
 // may have changed them. Writing a revision is held to a rate and to the write budget, and
@@ -59,7 +60,7 @@ type tracker struct {
 	version string
 	// seen is the digest of the keys at the last look, and recorded that of the newest revision.
 	seen, recorded [sha256.Size]byte
-	limit          int32
+	limit          int
 	// pending has the writes that may have made the changes between those two.
 	pending writes
 

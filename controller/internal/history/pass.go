@@ -59,11 +59,11 @@ func (p *pass) run(ctx context.Context) (time.Duration, error) {
 		return time.Second, nil
 	case err != nil:
 		return 0, err
-	case state.Spec.History == nil:
-		// The revisions stay, since a manifest may have dropped the field by mistake.
+	case keys.IsEmpty():
+		// The revisions stay, since a manifest may have dropped its keys by mistake.
 		p.done, p.problem, p.checked = p.object.Generation, nil, true
 		return 0, nil
-	case !logIsKnown || p.seen != p.recorded || p.limit != state.Spec.History.Limit:
+	case !logIsKnown || p.seen != p.recorded || p.limit != revision.LimitOf(&state.Spec):
 		if wait := max(untilAllowed(p.revisions), p.untilAffordable()); wait > 0 {
 			return wait, nil
 		}
@@ -97,10 +97,11 @@ func (p *pass) capture(ctx context.Context) (*v1alpha1.AppState, revision.State,
 	if err != nil {
 		return nil, revision.State{}, projection.Problemf(v1alpha1.ReasonUndecodable, "the AppState cannot be decoded, since %v", err)
 	}
-	if state.Spec.History == nil {
+	selection := revision.SelectionOf(&state.Spec)
+	if selection.IsEmpty() {
 		return state, revision.State{}, nil
 	}
-	reader := p.blocks.Reader(client.ObjectKeyFromObject(state), meterUpTo(maxFetchCost, "spec.history reaches too many packed keys: select less"))
+	reader := p.blocks.Reader(client.ObjectKeyFromObject(state), meterUpTo(maxFetchCost, "the history reaches too many packed keys: select less in spec.history.keys"))
 	defer reader.Close()
 	written := *state
 	written.Spec.Defaults = nil
@@ -108,8 +109,9 @@ func (p *pass) capture(ctx context.Context) (*v1alpha1.AppState, revision.State,
 	if err != nil {
 		return nil, revision.State{}, projection.Problemf(v1alpha1.ReasonUndecodable, "the controller cannot read the field extensions: %v", err)
 	}
-	keys, err := revision.Capture(ctx, source, state.Spec.Defaults, state.Spec.History.Keys,
-		meterUpTo(maxCost, "the globs of spec.history take too long to match: use fewer that start with a wildcard"))
+	source.OnlyLasting = true // a rollback would bring the others back for good
+	keys, err := revision.Capture(ctx, source, state.Spec.Defaults, selection,
+		meterUpTo(maxCost, "the history's globs take too long to match: give spec.history.keys fewer that start with a wildcard"))
 	return state, keys, err
 }
 
@@ -139,15 +141,15 @@ func (p *pass) record(ctx context.Context, state *v1alpha1.AppState, keys revisi
 	if err != nil {
 		return err
 	}
-	before, limit := log.Latest(), state.Spec.History.Limit
+	before, limit := log.Latest(), revision.LimitOf(&state.Spec)
 	added := log.Append(keys)
 	if added != nil {
 		added.Writers, added.Time = p.pending.attribute(state, added.Changed, before, keys)
 	}
 	// A restored ConfigMap has no owner, and the UID of the AppState that was saved.
-	if added != nil || len(log.Revisions) > int(limit) || log.UID != state.UID || len(configMap.OwnerReferences) == 0 {
+	if added != nil || len(log.Revisions) > limit || log.UID != state.UID || len(configMap.OwnerReferences) == 0 {
 		log.UID, log.Generation = state.UID, state.Generation
-		log.Fill(configMap, state, int(limit))
+		log.Fill(configMap, state, limit)
 		if err := p.write(ctx, configMap); err != nil {
 			return err
 		}
@@ -155,7 +157,7 @@ func (p *pass) record(ctx context.Context, state *v1alpha1.AppState, keys revisi
 	p.recorded, p.limit, p.version, p.omitted = p.seen, limit, configMap.ResourceVersion, nil
 	if omitted := log.Latest().Omitted(); len(omitted) > 0 {
 		p.omitted = projection.Problemf(v1alpha1.ReasonTooLarge,
-			"the value of %s did not fit in a revision, which holds %d KiB after compression, so it cannot be shown or brought back: select less in spec.history",
+			"the value of %s did not fit in a revision, which holds %d KiB after compression, so it cannot be shown or brought back: select less in spec.history.keys",
 			projection.QuoteKeys(omitted), revision.MaxCompressedBytes>>10)
 	}
 	return nil

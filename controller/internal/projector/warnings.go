@@ -3,7 +3,6 @@ package projector
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/glob"
 	"github.com/appstate-dev/appstate/internal/projection"
 )
 
@@ -43,8 +43,8 @@ func pendingMove(state *v1alpha1.AppState) *projection.Problem {
 func globsInTypes(state *v1alpha1.AppState) *projection.Problem {
 	var globs []string
 	for _, entry := range state.Spec.Types {
-		if strings.ContainsAny(entry.Key, "*?[") {
-			if _, exists := state.Value(entry.Key); !exists {
+		if glob.HasWildcard(entry.Key) {
+			if _, exists, _ := state.Value(entry.Key); !exists {
 				globs = append(globs, entry.Key)
 			}
 		}

@@ -12,12 +12,19 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/internal/projection/consumer"
 )
 
-const baselineKey = "baseline.json"
+const (
+	baselineKey    = "baseline.json"
+	baselinePrefix = "appstate-rollout-"
+	// baselineOwner is the value of a baseline's [v1alpha1.LabelOwner], which brings it into the
+	// cache. No AppState's name has a capital.
+	baselineOwner = "Rollout"
+)
 
-func baselineName(workload types.UID) string { return "appstate-rollout-" + string(workload) }
+func baselineName(workload types.UID) string { return baselinePrefix + string(workload) }
 
 // baseline is what a workload's pods were started with. It is kept in a ConfigMap
 // that the workload owns, since `kubectl rollout undo` restores old annotations.
@@ -65,6 +72,7 @@ func (r *reconciler) save(ctx context.Context, b *baseline) error {
 		return err
 	}
 	stored := &corev1.ConfigMap{ObjectMeta: b.meta, Data: map[string]string{baselineKey: string(text)}}
+	metav1.SetMetaDataLabel(&stored.ObjectMeta, v1alpha1.LabelOwner, baselineOwner)
 	if b.meta.UID != "" {
 		err = r.client.Update(ctx, stored)
 	}

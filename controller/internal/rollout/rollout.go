@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
+	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/controller/internal/reconciling"
 	"github.com/appstate-dev/appstate/internal/projection"
 	"github.com/appstate-dev/appstate/internal/projection/consumer"
@@ -69,7 +70,7 @@ func Setup(ctx context.Context, manager ctrl.Manager) error {
 			return err
 		}
 	}
-	return nil
+	return setupOrphans(manager)
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
@@ -115,6 +116,11 @@ func (r *reconciler) reconcile(ctx context.Context, workload client.Object, t *t
 	if t.baseline == nil {
 		if t.baseline, err = r.load(ctx, workload); err != nil {
 			return 0, err
+		}
+		if b := t.baseline; b.meta.UID != "" && b.meta.Labels[v1alpha1.LabelOwner] != baselineOwner {
+			if err := r.save(ctx, b); err != nil {
+				return 0, err
+			}
 		}
 	}
 	quiet, longest, err := timing(workload.GetAnnotations())

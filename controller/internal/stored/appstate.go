@@ -40,7 +40,7 @@ type AppState struct {
 	Budget      format.Budget
 	// Claim is zero unless a candidate has claimed a term, and not released it.
 	Claim Claim
-	// History is true if spec has a history, or status still has the condition of one.
+	// History is true if spec has a history or projections, or status still has the condition of one.
 	History bool
 	// SpecHash and StatusHash change when spec and status do.
 	SpecHash, StatusHash uint64
@@ -114,6 +114,7 @@ func (s *AppState) readSpec(spec gjson.Result) {
 	for name, value := range spec.ForEach {
 		switch name.Str {
 		case "projections":
+			s.History = true
 			for _, projection := range value.ForEach {
 				if name := projection.Get("name").Str; name != "" {
 					s.Projections = append(s.Projections, strings.Clone(name))

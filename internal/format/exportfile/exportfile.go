@@ -36,7 +36,9 @@ const (
 )
 
 // transientAnnotations describe the writes to one object, and would be wrong on a restored one.
-var transientAnnotations = []string{AnnotationRestoring, format.BalanceAnnotation, format.WaitedAnnotation, format.WriterAnnotation}
+var transientAnnotations = []string{
+	AnnotationRestoring, format.BalanceAnnotation, format.LabelledAnnotation, format.RetainedAnnotation, format.WaitedAnnotation, format.WriterAnnotation,
+}
 
 func withoutTransient(annotations map[string]string) map[string]string {
 	kept := maps.Clone(annotations)

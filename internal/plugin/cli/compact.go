@@ -3,12 +3,12 @@ package cli
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/plugin/importer"
 	"github.com/appstate-dev/appstate/internal/txn"
 )
 
@@ -18,6 +18,8 @@ func (a *app) compactCommand() *cobra.Command {
 		Short: "Pack or unpack keys as spec.packed says, and tidy their segments",
 		Long: `Do now what writers otherwise do as they go: move keys in or out as spec.packed says,
 merge all segments, and delete those that are left over. No key or version changes.
+Segments that were in use within the last minute stay, for backups that are under way,
+until a later write or compact.
 
 --drop-missing first gives up the segments that are missing or altered, so that the
 other keys can be read again. Keys in their ranges are then gone, or have older values.`,
@@ -57,11 +59,7 @@ func (a *app) dropMissing(ctx context.Context, name string) error {
 	defer st.Close()
 	lost, err := st.DropDamaged(ctx)
 	for _, keys := range lost {
-		if last, inclusive := strings.CutSuffix(keys.Until, "\x00"); inclusive {
-			a.notef("Gave up a segment: the keys from %q to %q may be gone, or have older values.", keys.From, last)
-		} else {
-			a.notef("Gave up a segment: the keys from %q to just before %q may be gone, or have older values.", keys.From, keys.Until)
-		}
+		a.notef("Gave up a segment: the keys %s may be gone, or have older values.", importer.DescribeRange(keys))
 	}
 	if err == nil && lost == nil {
 		a.notef("No segment is missing or altered.")

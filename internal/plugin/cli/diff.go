@@ -17,7 +17,7 @@ func (a *app) diffCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff NAME [REV [REV]]",
 		Short: "Show what changed between revisions",
-		Long: `Print a unified diff of the keys in spec.history: from one revision to another, or from
+		Long: `Print a unified diff of the recorded keys: from one revision to another, or from
 one to the live state. With no revision, it shows the last change.`,
 		Example: `  kubectl appstate diff shop
   kubectl appstate diff shop 3

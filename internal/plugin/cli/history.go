@@ -25,8 +25,8 @@ func (a *app) loadHistory(ctx context.Context, name string) (*history.History, e
 	if err != nil {
 		return nil, err
 	}
-	if h.AppState.Spec.History == nil {
-		a.notef("warning: spec.history is no longer set, so later changes were not recorded")
+	if revision.SelectionOf(&h.AppState.Spec).IsEmpty() {
+		a.notef("warning: no key is selected any more, so later changes were not recorded: set spec.history.keys")
 	} else if c := meta.FindStatusCondition(h.AppState.Status.Conditions, v1alpha1.ConditionHistoryComplete); c != nil {
 		a.notef("warning: %s", c.Message)
 	}
@@ -44,10 +44,12 @@ type historyRow struct {
 func (a *app) historyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history NAME [KEY]",
-		Short: "Show when the keys in spec.history changed, and who wrote them",
+		Short: "Show when recorded keys changed, and who wrote them",
 		Long: `Show the revisions that the controller has kept, oldest first. With KEY, show only the
 oldest and those that changed it, with its value in each. The writers are named as they
-name themselves, so this is no audit log.`,
+name themselves, so this is no audit log.
+
+The keys in spec.history.keys are recorded, or else those that projections take whole.`,
 		Example: `  kubectl appstate history shop
   kubectl appstate history shop mode`,
 		Args:              arguments(1, 2),

@@ -18,12 +18,15 @@ func (a *app) incrCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "incr NAME KEY [BY]",
 		Short: "Add to a counter, and print the new number",
-		Long:  "Add BY, or 1, to the decimal integer in a key, and print the sum. An absent key counts as 0.",
+		Long: `Add BY, or 1, to the decimal integer in a key, and print the sum. An absent key counts
+as 0. A key that expires keeps its expiry.`,
 		Example: `  kubectl appstate incr shop orders
-  kubectl appstate incr shop stock -5`,
+  kubectl appstate incr shop stock -5
+  kubectl appstate incr shop calls/alice --ttl 1m   # calls in this minute`,
 		Args:              arguments(2, 3),
 		ValidArgsFunction: a.completeNameAndKeys(1),
 	}
+	ttl := addTTLFlag(cmd, "Let the key expire after this time, such as 90s, unless it has an expiry already")
 	return a.bounded(cmd, func(ctx context.Context, args []string) (err error) {
 		var by, sum int64 = 1, 0
 		if len(args) == 3 {
@@ -32,7 +35,11 @@ func (a *app) incrCommand() *cobra.Command {
 			}
 		}
 		err = a.update(ctx, args[0], false, args[1:2], func(tx *store.Tx) (err error) {
-			sum, err = tx.Increment(args[1], by)
+			if ttl.Duration > 0 {
+				sum, err = tx.IncrementWithTTL(args[1], by, ttl.Duration)
+			} else {
+				sum, err = tx.Increment(args[1], by)
+			}
 			return err
 		})
 		if err != nil {

@@ -34,10 +34,11 @@ func (a *app) leadCommand() *cobra.Command {
 		Long: `Campaign in an AppState's election, and run CMD while leading. Linux only.
 
 CMD gets APPSTATE_FENCE, under which this program's writes to the AppState fail
-once the term is over. After a loss, CMD's process group gets the stop signal, and
-SIGKILL before a successor can start; lead then campaigns again. Signals are passed
-on. When CMD ends, lead releases the term and exits with CMD's code: 127 if it was
-not found, and 126 if it cannot be run.
+once the term is over, and APPSTATE_TOKEN, a number that rises with each term, for
+outside systems to refuse earlier leaders by. After a loss, CMD's process group
+gets the stop signal, and SIGKILL before a successor can start; lead then campaigns
+again. Signals are passed on. When CMD ends, lead releases the term and exits with
+CMD's code: 127 if it was not found, and 126 if it cannot be run.
 
 With --try, lead exits with 4 if another leads, and with 5 if it loses its term.`,
 		Example: `  kubectl appstate lead shop -- ./worker --queue orders
@@ -114,7 +115,7 @@ func (s *singleton) work(ctx context.Context, term *election.Term) error {
 		}
 	}
 	lease := s.config.LeaseDuration
-	code, err := s.program.run(ctx, holding{fence: term.Fence().String(), done: term.Done(), expiry: term.Expiry, lease: lease})
+	code, err := s.program.run(ctx, holding{fence: term.Fence().String(), token: term.Token(), done: term.Done(), expiry: term.Expiry, lease: lease})
 	switch {
 	case errors.Is(err, supervise.ErrExpired) && s.try:
 		return fmt.Errorf("%w: %w", store.ErrNotLeader, err)

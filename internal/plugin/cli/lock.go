@@ -36,10 +36,11 @@ func (a *app) lockCommand() *cobra.Command {
 		Long: `Wait for a named lock of an AppState, run CMD once, and release the lock. Linux only.
 
 CMD gets APPSTATE_FENCE, under which this program's writes to the AppState fail
-once the lock is lost. After a loss, CMD's process group gets the stop signal, and
-SIGKILL before the next holder can start; the exit code is then 5. Signals are
-passed on. Otherwise lock exits with CMD's code: 127 if it was not found, and 126
-if it cannot be run.`,
+once the lock is lost, and APPSTATE_TOKEN, a number that rises with each holder, for
+outside systems to refuse earlier ones by. After a loss, CMD's process group gets
+the stop signal, and SIGKILL before the next holder can start; the exit code is then
+5. Signals are passed on. Otherwise lock exits with CMD's code: 127 if it was not
+found, and 126 if it cannot be run.`,
 		Example: `  kubectl appstate lock shop migrate -- ./migrate up
   kubectl appstate lock shop backup --try -- ./backup   # exit code 4 if one is running
   kubectl appstate lock shop downloads --slots 3 -- ./download`,
@@ -116,7 +117,7 @@ func (c *criticalSection) run(ctx context.Context, s *session.Session, lock *ses
 	var expiry atomic.Pointer[time.Time]
 	expiry.Store(new(s.Expiry()))
 	lease := c.config.LeaseDuration
-	code, err := c.program.run(ctx, holding{fence: lock.Fence().String(), done: lock.Context().Done(), lease: lease, expiry: func() time.Time {
+	code, err := c.program.run(ctx, holding{fence: lock.Fence().String(), token: lock.Token(), done: lock.Context().Done(), lease: lease, expiry: func() time.Time {
 		if lock.Err() == nil {
 			expiry.Store(new(s.Expiry()))
 		}

@@ -36,6 +36,13 @@ func (s shell) pack(keys ...string) {
 	require.NoError(s.t, s.shop.Compact(s.t.Context()))
 }
 
+// later returns a shell for which the retention of today's retired segments is over.
+func (s shell) later() shell {
+	link := &faults.Link{}
+	link.Always(faults.Calls("", ""), faults.DateAhead(faults.AfterRetention))
+	return s.through(link, cluster.Config)
+}
+
 func (s shell) segments() []string {
 	return strings.Fields(s.kubectl("", "get", "appstatesegments", "-o", "jsonpath={.items[*].metadata.name}"))
 }
@@ -69,11 +76,13 @@ func TestOneShotCommandsFetchOnlyTheSegmentsThatTheyTouch(t *testing.T) {
 func TestExportCompletesWhileItsSegmentsAreMergedAway(t *testing.T) {
 	s, link := newShell(t), &faults.Link{}
 	s.pack("p/a")
+	later := s.later()
 	for round := range 2 {
 		link.Once(segmentReads, func(_ *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
 			_, err := s.shop.Put(t.Context(), "p/round", fmt.Append(nil, round))
 			assert.NoError(t, err)
 			assert.NoError(t, s.shop.Compact(t.Context()))
+			later.start("compact", "shop").exits(0)
 			return send()
 		})
 	}
@@ -121,6 +130,7 @@ func TestOneShotWritesLeaveTheAppStateSmallAndItsSegmentsFew(t *testing.T) {
 		s.start("set", "shop", key+"="+want[key]).exits(0)
 	}
 	assert.Less(t, len(s.kubectl("", "get", "appstate", "shop", "-o", "json")), 40_000)
+	s.later().start("set", "shop", "p/0="+want["p/0"]).exits(0)
 	assert.LessOrEqual(t, len(s.segments()), 10)
 	got := map[string]string{}
 	for r := range s.decoded("shop").Keys.List("") {

@@ -25,8 +25,9 @@ type program struct {
 
 // holding is what a program may run under.
 type holding struct {
-	// fence is the value of APPSTATE_FENCE.
+	// fence and token are the values of APPSTATE_FENCE and APPSTATE_TOKEN.
 	fence string
+	token int64
 	// done is closed when it is lost. That must be at two thirds of the lease at the latest.
 	done <-chan struct{}
 	// expiry returns when another may take it, unless it is renewed.
@@ -120,7 +121,7 @@ func (p *program) run(ctx context.Context, h holding) (int, error) {
 	}()
 	code, err := supervise.Run(held, supervise.Program{
 		Args:     p.args,
-		Env:      append(os.Environ(), fenceVariable+"="+h.fence),
+		Env:      append(os.Environ(), fenceVariable+"="+h.fence, fmt.Sprint("APPSTATE_TOKEN=", h.token)),
 		Deadline: func() time.Time { return h.expiry().Add(-h.lease / 10) },
 		// h is done before this, so the notice matters only if this process is frozen.
 		Notice:     h.lease / 6,

@@ -144,6 +144,9 @@ func TestRBACGrantsAWriterWhatItsCommandsUseAndNoMore(t *testing.T) {
 	adopter.signal(syscall.SIGTERM).exits(143)
 	app.start("set", "shop", "p/b=1").exits(0)
 	assert.Contains(t, app.start("compact", "shop").exits(0).stderr.String(), "Did not look for stray segments")
+	heal := app.link.Always(faults.Calls(http.MethodGet, "appstates"), faults.DateAhead(faults.AfterRetention))
+	app.start("compact", "shop").exits(0)
+	heal()
 	app.forget("list appstatesegments/")
 	require.NoError(t, os.WriteFile(filepath.Join(app.dir, "a.env"), []byte("c=1"), 0o600))
 	for _, command := range []string{"set shop a=1 b=1 --create", "incr shop b", "delete shop b", "import shop --from-env-file a.env", "sync shop files --once"} {

@@ -15,7 +15,7 @@ func (a *app) rollbackCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rollback NAME [--to REV] [KEY...]",
 		Short: "Undo the last change, or go back to a revision",
-		Long: `Give the keys in spec.history, or only those named, the values that they had in a
+		Long: `Give the recorded keys, or only those named, the values that they had in a
 revision. That is one new transaction, and it is printed as a diff. It fails with exit
 code 4 if someone writes those keys meanwhile.
 

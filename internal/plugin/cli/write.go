@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -63,6 +64,24 @@ func (v *versionFlag) check(keys int) error {
 	return nil
 }
 
+// ttlFlag is --ttl. It is zero unless it was given.
+type ttlFlag struct{ time.Duration }
+
+func addTTLFlag(cmd *cobra.Command, usage string) *ttlFlag {
+	ttl := &ttlFlag{}
+	cmd.Flags().Var(ttl, "ttl", usage)
+	return ttl
+}
+
+func (f *ttlFlag) Type() string { return "duration" }
+
+func (f *ttlFlag) Set(text string) (err error) {
+	if f.Duration, err = time.ParseDuration(text); err == nil && f.Duration <= 0 {
+		return errors.New("it must be positive")
+	}
+	return err
+}
+
 func (a *app) setCommand() *cobra.Command {
 	var (
 		files            []string
@@ -86,15 +105,12 @@ func (a *app) setCommand() *cobra.Command {
 	cmd.Flags().Var(onceFlag{&key}, "key", "Write this one `KEY`, which may contain \"=\"; then give only VALUE, or --from-file PATH")
 	cmd.Flags().BoolVar(&ifAbsent, "if-absent", false, "Write only if none of the keys has been written; a default does not count")
 	cmd.Flags().BoolVar(&create, "create", false, "Create the AppState if there is none")
-	ttl := cmd.Flags().Duration("ttl", 0, "Let the keys expire after this time, such as 90s")
+	ttl := addTTLFlag(cmd, "Let the keys expire after this time, such as 90s")
 	ifVersion, output := addVersionFlag(cmd), addOutputFlag(cmd, formatJSON, formatYAML)
 
 	cmd.PreRunE = func(_ *cobra.Command, args []string) (err error) {
-		if cmd.Flags().Changed("ttl") {
-			if *ttl <= 0 {
-				return usagef("--ttl must be positive")
-			}
-			options = append(options, store.TTL(*ttl))
+		if ttl.Duration > 0 {
+			options = append(options, store.TTL(ttl.Duration))
 		}
 		switch keys := len(args) - 1 + len(files); {
 		case key != "" && keys != 1:

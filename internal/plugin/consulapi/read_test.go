@@ -138,6 +138,7 @@ func TestADeletedAppStateIsAnErrorAndNotAnAbsentKey(t *testing.T) {
 	w := newWorld(t)
 	s := w.sidecar()
 	s.put("a", "1")
+	w.patch(`{"spec":{"protected":false}}`)
 	before, blocked := s.block("/v1/kv/a?raw")
 	require.NoError(t, cluster.AppStates.AppStates(w.namespace).Delete(t.Context(), "shop", metav1.DeleteOptions{}))
 	assert.Equal(t, http.StatusInternalServerError, receive(t, blocked).status)

@@ -90,7 +90,7 @@ func (p *pass) pushBatch(ctx context.Context, changes []*change) {
 	}
 }
 
-// read returns the changes whose files could be read, with their content.
+// read returns the changes whose files could be read and may be published, with their content.
 func (p *pass) read(changes []*change) (read []*change) {
 	errs := inParallel(len(changes), func(i int) (err error) {
 		if c := changes[i]; c.local != volume.Absent {
@@ -101,6 +101,8 @@ func (p *pass) read(changes []*change) (read []*change) {
 	for i, c := range changes {
 		if errs[i] != nil {
 			p.fail(c, errs[i])
+		} else if reason := p.holdsBack(c.path, c.content); reason != nil && c.local != volume.Absent {
+			p.skip(c.path, reason)
 		} else {
 			read = append(read, c)
 		}

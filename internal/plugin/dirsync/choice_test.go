@@ -23,6 +23,7 @@ func TestPatternsMatchNamesAtAnyDepthOrPathsFromTheTop(t *testing.T) {
 	for pattern, want := range map[string][]string{
 		"*.lock": {"a.lock", "x/a.lock"}, "/*.lock": {"a.lock"}, "cache": {"cache/f", "x/cache/f"}, "cache/": {"cache/f", "x/cache/f"},
 		"./cache": {"cache/f"}, "x/*": {"x/a.lock", "x/cache/f", "x/y/f"}, "*/y/f": {"x/y/f"}, "lock": nil,
+		"**": paths, "**/f": {"cache/f", "x/cache/f", "x/y/f"}, "/x**f": {"x/cache/f", "x/y/f"}, "y**": {"x/y/f"},
 	} {
 		var got []string
 		for _, path := range paths {
@@ -32,7 +33,7 @@ func TestPatternsMatchNamesAtAnyDepthOrPathsFromTheTop(t *testing.T) {
 		}
 		assert.Equal(t, want, got, pattern)
 	}
-	for _, pattern := range []string{"", "/", "./", "[a", `a\`, "**/a"} {
+	for _, pattern := range []string{"", "/", "./", "[a", `a\`} {
 		assert.Error(t, Filter{Exclude: []string{pattern}}.checkPatterns(), pattern)
 	}
 }
@@ -46,10 +47,10 @@ func TestPathsThatAreLeftOutChangeOnNeitherSide(t *testing.T) {
 	p.options.Include, p.options.Exclude = []string{"*.yaml"}, []string{"cache"}
 	p.start().remove("notes")
 	p.write("cache/new/b.yaml", "local")
-	p.write("app.db-wal", "local")
+	p.write("app.db", "local")
 	p.write("sub/b.yaml", "1")
 	w.set(contents{"other": "remote", "a.yaml": "1"}, "cache/a.yaml")
-	p.awaitFiles(contents{"a.yaml": "1", "sub/b.yaml": "1", "cache/a.yaml": "0", "cache/new/b.yaml": "local", "app.db-wal": "local"})
+	p.awaitFiles(contents{"a.yaml": "1", "sub/b.yaml": "1", "cache/a.yaml": "0", "cache/new/b.yaml": "local", "app.db": "local"})
 	require.NoError(t, p.stop())
 	assert.Equal(t, contents{"a.yaml": "1", "sub/b.yaml": "1", "notes": "0", "other": "remote"}, w.keys(t, ""))
 
@@ -58,7 +59,34 @@ func TestPathsThatAreLeftOutChangeOnNeitherSide(t *testing.T) {
 	require.NoError(t, p.once())
 	assert.Len(t, p.files(), 7)
 	assert.Equal(t, p.files(), w.keys(t, ""))
-	assert.Regexp(t, `lock file or part of a database.* path=app.db-wal pattern=\*-wal`, p.log.String())
+}
+
+func TestSecretsDatabasesAndPidFilesAreHeldBackUnlessTheyAreNamed(t *testing.T) {
+	const privateKey = "-----BEGIN " + "PRIVATE KEY-----\nAAAA\n"
+	w := newWorld(t, contents{"conf": "base"})
+	p := w.pod()
+	require.NoError(t, p.once())
+	held := contents{"app.pid": "7", "sub/app.db": "SQLite format 3\x00", "sub/app.db-wal": "", "tls.key": privateKey, "conf": privateKey}
+	for path, content := range held {
+		p.write(path, content)
+	}
+	p.write("Gemfile.lock", "GEM")
+	for _, include := range [][]string{nil, {"*"}, {"**", "sub", "sub/*"}} {
+		p.options.Include = include
+		require.NoError(t, p.once())
+		assert.Equal(t, contents{"conf": "base", "Gemfile.lock": "GEM"}, w.keys(t, ""), include)
+	}
+	for path := range held {
+		assert.Regexp(t, `Skipped path=`+path+` err="held back, since .*--include`, p.log.String())
+	}
+
+	// Nor does one get out as the loser of a conflict.
+	w.set(contents{"conf": "remote"})
+	p.options.Include = []string{"*", "*.pid", "/tls.key"}
+	require.NoError(t, p.once())
+	assert.Equal(t, contents{"conf": "remote", "Gemfile.lock": "GEM", "app.pid": "7", "tls.key": privateKey}, w.keys(t, ""))
+	assert.Contains(t, p.log.String(), "kept on disk only")
+	assert.Empty(t, w.keys(t, conflictPrefix))
 }
 
 func TestOnlyValidFilesArePublishedAndASlowCheckHoldsUpNoOther(t *testing.T) {

@@ -96,6 +96,9 @@ func (p *pass) upload(ctx context.Context, m *move, digest volume.Digest) (strin
 	if err != nil {
 		return "", err
 	}
+	if err := p.holdsBack(m.Path, content); err != nil {
+		return "", err
+	}
 	if len(content) > maxConflictBytes {
 		return "", fmt.Errorf("it has %d bytes, and the limit for copies in the AppState is %d", len(content), maxConflictBytes)
 	}

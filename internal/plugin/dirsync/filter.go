@@ -6,10 +6,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/appstate-dev/appstate/internal/glob"
 	"github.com/appstate-dev/appstate/internal/plugin/dirsync/volume"
+	"github.com/appstate-dev/appstate/internal/plugin/unshared"
 )
 
-// Filter chooses the paths to sync. A pattern is one of [path.Match]. If it has a "/" it is
+// Filter chooses the paths to sync. A pattern is one of package [glob]. If it has a "/" it is
 // matched from the top of the directory, and else against a name at any depth. One that
 // matches a directory covers all that is in it.
 type Filter struct {
@@ -19,12 +21,8 @@ type Filter struct {
 
 func (f Filter) checkPatterns() error {
 	for _, pattern := range slices.Concat(f.Include, f.Exclude) {
-		_, err := path.Match(pattern, "")
-		switch glob, _ := parsePattern(pattern); {
-		case err != nil || glob == "" || glob == ".":
+		if bare, _ := parsePattern(pattern); !glob.Valid(pattern) || bare == "" || bare == "." {
 			return fmt.Errorf("%.80q is not a pattern such as *.lock or cache/*", pattern)
-		case strings.Contains(glob, "**"):
-			return fmt.Errorf(`%.80q: there is no "**": a pattern without "/" matches at any depth, and a directory covers all that is in it`, pattern)
 		}
 	}
 	return nil
@@ -42,21 +40,37 @@ func (f Filter) ignores(name string, isDir bool) bool {
 	return !f.selects(name)
 }
 
-func parsePattern(pattern string) (glob string, anchored bool) {
-	glob = strings.TrimSuffix(pattern, "/")
-	return strings.TrimPrefix(strings.TrimPrefix(glob, "./"), "/"), strings.Contains(glob, "/")
+func parsePattern(pattern string) (bare string, anchored bool) {
+	bare = strings.TrimSuffix(pattern, "/")
+	return strings.TrimPrefix(strings.TrimPrefix(bare, "./"), "/"), strings.Contains(bare, "/")
+}
+
+// matches reports whether a pattern matches the path itself.
+func matches(pattern, name string) bool {
+	bare, anchored := parsePattern(pattern)
+	if !anchored && !strings.Contains(bare, "**") {
+		name = path.Base(name)
+	} else if !anchored {
+		bare = "**/" + bare
+	}
+	return glob.Match(bare, name)
 }
 
 // covers reports whether a pattern matches a path, or a directory above it.
 func covers(patterns []string, name string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		glob, anchored := parsePattern(pattern)
-		return slices.ContainsFunc(append(slices.Collect(volume.Parents(name)), name), func(candidate string) bool {
-			if !anchored {
-				candidate = path.Base(candidate)
-			}
-			matched, _ := path.Match(glob, candidate) // The pattern has been checked.
-			return matched
-		})
+		return slices.ContainsFunc(append(slices.Collect(volume.Parents(name)), name), func(candidate string) bool { return matches(pattern, candidate) })
 	})
+}
+
+// holdsBack says why a file must not be published, unless Include names it. A pattern such as
+// "*" or "conf/" only happens to cover it.
+func (f Filter) holdsBack(file string, content []byte) error {
+	reason := unshared.Check(path.Base(file), content)
+	if reason == nil || slices.ContainsFunc(f.Include, func(pattern string) bool {
+		return matches(pattern, file) && strings.Trim(path.Base(pattern), "*?.") != ""
+	}) {
+		return nil
+	}
+	return fmt.Errorf("held back, since %w: to publish it, name it with --include, beside --include '*' for the other files", reason)
 }

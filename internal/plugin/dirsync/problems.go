@@ -1,12 +1,10 @@
 package dirsync
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
-	"path"
 	"slices"
 
 	"github.com/appstate-dev/appstate/client/store"
@@ -116,25 +114,4 @@ func notSynced(files int, first string, cause error) error {
 		return fmt.Errorf("%q is not synced: %w", first, cause)
 	}
 	return fmt.Errorf("%d files are not synced, such as %q: %w", files, first, cause)
-}
-
-// runtimeFiles matches what belongs to one running process: its locks, and a database's logs.
-var runtimeFiles = []string{"*.lock", "*.lck", "*.pid", "lock", "LOCK", "*-wal", "*-shm", "*-journal"}
-
-// warnIfUnsuited warns once for each kind of published file that other pods may be harmed by.
-// The name cannot tell for sure, as Gemfile.lock shows, so the file is synced all the same.
-func (p *pass) warnIfUnsuited(c *change) {
-	name, kind := path.Base(c.path), ""
-	for _, pattern := range runtimeFiles {
-		if matched, _ := path.Match(pattern, name); matched {
-			kind = pattern
-		}
-	}
-	if bytes.HasPrefix(c.content, []byte("SQLite format 3\x00")) {
-		kind = name
-	}
-	if kind != "" && !p.warned[kind] {
-		p.warned[kind] = true
-		p.Log.Warn("This looks like a lock file or part of a database, which pods cannot share: leave it out with --exclude", "path", c.path, "pattern", kind)
-	}
 }

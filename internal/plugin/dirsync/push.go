@@ -72,7 +72,6 @@ func (p *pass) pushed(c *change) {
 	p.pushedPaths = append(p.pushedPaths, c.path)
 	if c.local != volume.Absent {
 		p.Log.Info("Published", "path", c.path, "bytes", len(c.content))
-		p.warnIfUnsuited(c)
 		return
 	}
 	p.Log.Info("Deleted", "path", c.path)

@@ -43,10 +43,8 @@ type syncer struct {
 	pushedPaths []string
 	// unsettled has the paths that are not in sync.
 	unsettled map[string]*status
-	// reported has what the log last said of each trouble, and warned the kinds of file that
-	// it has warned of.
+	// reported has what the log last said of each trouble.
 	reported map[string]string
-	warned   map[string]bool
 }
 
 // Run syncs until ctx ends, and then publishes what is left, for 20 seconds at most.
@@ -68,7 +66,7 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	s := &syncer{Options: o, directory: d, inFlightUntil: time.Now().Add(o.timing.maxInFlight),
-		unsettled: map[string]*status{}, warned: map[string]bool{}}
+		unsettled: map[string]*status{}}
 	defer func() { s.close() }() // reopen replaces s.directory
 	s.ready = sync.OnceFunc(func() {
 		if o.Ready != nil {

@@ -23,8 +23,8 @@ type status struct {
 	pending bool
 	// problem is why the path cannot be synced, if that is so.
 	problem error
-	// skipped is true if the problem is that the path cannot be a file or a key. That does
-	// not fail the run.
+	// skipped is true if the problem is that the path cannot be a file or a key, or that its
+	// file is held back. That does not fail the run.
 	skipped bool
 	// notReady is true if the directory still lacks the content that the AppState has.
 	notReady bool

@@ -201,7 +201,7 @@ type clockReader struct {
 func (r clockReader) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := r.next.RoundTrip(request)
 	if err == nil {
-		if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
+		if date := kube.DateOf(response); !date.IsZero() {
 			r.clock.unix.Store(date.Unix())
 		}
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/testing/faults"
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
+	"github.com/appstate-dev/appstate/internal/txn"
 )
 
 var cluster *testenv.Cluster
@@ -195,9 +196,11 @@ func TestMissingAndAlteredSegmentsAreFound(t *testing.T) {
 	st.Close()
 	assert.Empty(t, findings(t, namespace, "packed", 0))
 
+	_, err = cluster.Kubectl(t.Context(), "", "annotate", "appstatesegments", "--all", "-n", namespace, "appstate.dev/allow-deletion=true")
+	require.NoError(t, err)
 	names, err := cluster.Kubectl(t.Context(), "", "delete", "appstatesegments", "--all", "-n", namespace, "-o", "name")
 	require.NoError(t, err)
-	_, name, _ := strings.Cut(strings.Fields(names)[0], "/")
+	name := "shop." + (*txn.Snapshot)(st.Snapshot()).Object().Keys.Packed.Runs[0].ID.Suffix(0)
 	assert.Regexp(t, `^problem: .* missing or altered: .*"`+name+`".*\n$`, findings(t, namespace, "packed", 0))
 
 	for name := range strings.FieldsSeq(strings.ReplaceAll(names, "appstatesegment.appstate.dev/", "")) {
@@ -211,7 +214,7 @@ func TestMissingAndAlteredSegmentsAreFound(t *testing.T) {
 }
 
 func TestPackedKeysNearTheirLimitAreNamed(t *testing.T) {
-	namespace := shop(t, "git", "", `spec: {packed: [""], writeBudget: 0}`)
+	namespace := shop(t, "git", "", `spec: {packed: [""], writeBudget: 0, protected: false}`)
 	st, err := store.Open(t.Context(), cluster.Config, namespace, "shop")
 	require.NoError(t, err)
 	for key, mebibytes := range map[string]int{"a": 12, "b": 15, "c": 13, "d": 14} {
@@ -258,13 +261,13 @@ func TestALeaderIsDeadOnceItsHeartbeatHasStoodStill(t *testing.T) {
 }
 
 func TestDataThatFluxWouldRemoveIsFound(t *testing.T) {
-	const safe = `annotations: {kustomize.toolkit.fluxcd.io/ssa: merge, kustomize.toolkit.fluxcd.io/prune: disabled}`
+	const safe = `annotations: {kustomize.toolkit.fluxcd.io/ssa: merge}`
 	for _, c := range []struct{ applier, metadata, fields, writer, want string }{
 		{"git", "", `spec: {defaults: {a: b}}`, "kubectl-patch", `^$`},
 		{fluxManager, safe, `spec: {defaults: {a: b}}`, "kubectl-patch", `^$`},
 		{fluxManager, "", `spec: {protected: true}`, "appstate", `^$`},
 		{fluxManager, "", `spec: {protected: true}`, "kubectl-patch", `^problem: Flux would take over "k" .*\n$`},
-		{fluxManager, "", `spec: {defaults: {a: b}}`, "appstate", `^warning: Flux would delete it .*\n$`},
+		{fluxManager, "", `spec: {defaults: {a: b}}`, "appstate", `^$`},
 		{fluxManager, safe, `data: {seed: x}`, "appstate", `^warning: Flux applies "seed" .*\n$`},
 	} {
 		namespace := shop(t, c.applier, c.metadata, c.fields)

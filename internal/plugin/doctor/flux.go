@@ -18,7 +18,7 @@ const (
 	fluxPrefix  = "kustomize.toolkit.fluxcd.io/"
 )
 
-// checkFlux looks for stored keys that Flux's next apply, or its pruning, would remove.
+// checkFlux looks for stored keys that Flux's next apply would remove.
 func (s *subject) checkFlux(context.Context) error {
 	entries := s.state.ManagedFields
 	if s.state.Labels[fluxPrefix+"name"] == "" && !slices.ContainsFunc(entries, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == fluxManager }) {
@@ -45,10 +45,6 @@ func (s *subject) checkFlux(context.Context) error {
 	if len(declared) > 0 {
 		s.report(Warning, fmt.Sprintf("Flux applies %s as data, so it undoes what apps write there", projection.QuoteKeys(declared)),
 			"move them to spec.defaults in Git")
-	}
-	keptFromPruning := s.state.Spec.Protected || s.state.Annotations[fluxPrefix+"prune"] == "disabled" || s.state.Labels[fluxPrefix+"prune"] == "disabled"
-	if !keptFromPruning && (s.state.Ledger != nil || len(s.state.Data)+len(s.state.BinaryData) > len(declared)) {
-		s.report(Warning, "Flux would delete it with all its state if it left Git", "give it the annotation "+fluxPrefix+"prune: disabled in Git")
 	}
 	return nil
 }

@@ -36,11 +36,12 @@ const (
 
 // policies has the revision of each admission policy in config/crd.
 var policies = map[string]int{
-	"appstate-parts":          1,
-	"appstate-protection":     1,
+	"appstate-crds":           1,
+	"appstate-parts":          2,
+	"appstate-protection":     2,
 	"appstate-shared-manager": 1,
-	"appstate-spec":           2,
-	"appstate-state":          1,
+	"appstate-spec":           3,
+	"appstate-state":          2,
 }
 
 var apiPackage = reflect.TypeFor[v1alpha1.AppState]().PkgPath()

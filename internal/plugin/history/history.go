@@ -12,8 +12,10 @@ import (
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/plugin/objects"
 	"github.com/appstate-dev/appstate/internal/revision"
+	"github.com/appstate-dev/appstate/internal/txn"
 )
 
 // The text of each of these errors says what to do next.
@@ -49,8 +51,8 @@ func Load(ctx context.Context, o *objects.Client, name string) (*History, error)
 	case err != nil && !apierrors.IsNotFound(err):
 	case len(h.Revisions) > 0:
 		return h, nil
-	case state.Spec.History == nil:
-		err = NotRecordedError{errors.New(`it keeps none: give it a spec.history, such as {keys: ["*"]}`)}
+	case revision.SelectionOf(&state.Spec).IsEmpty():
+		err = NotRecordedError{errors.New(`it keeps none: give it a spec.history, such as {keys: ["**"]}`)}
 	default:
 		err = notRecordedf("the controller has recorded nothing yet: if that lasts, `kubectl appstate doctor -n %s %s` says why", o.Namespace, name)
 	}
@@ -68,22 +70,27 @@ func (h *History) at(number int64) (revision.State, error) {
 }
 
 // Scope limits a store to the keys that the history covers, so that it loads no other segments.
-func (h *History) Scope() store.Option { return store.Only(h.Newest().Patterns.Prefixes()...) }
-
-// Keys is a snapshot or a transaction.
-type Keys interface {
-	Get(key string) (store.Entry, error)
-	List(prefix string) []store.Entry
-}
+func (h *History) Scope() store.Option { return store.Only(h.Newest().Prefixes()...) }
 
 // Present returns the live state of the keys that the newest revision covers.
-func (h *History) Present(keys Keys) revision.State {
-	patterns := h.Newest().Patterns
-	state := revision.State{Patterns: patterns, Values: map[string]revision.Value{}}
-	for _, prefix := range patterns.Prefixes() {
-		for _, e := range keys.List(prefix) {
-			if patterns.Cover(e.Key) {
-				state.Values[e.Key] = revision.Value{Data: string(e.Value), Default: e.Default}
+func (h *History) Present(snapshot *store.Snapshot) revision.State {
+	return h.present(keysOf(snapshot))
+}
+
+func keysOf(snapshot *store.Snapshot) *format.Table { return &(*txn.Snapshot)(snapshot).Object().Keys }
+
+// present shows the keys as the controller would record them, so one that expires or ends
+// with a session counts as not written.
+func (h *History) present(keys *format.Table) revision.State {
+	state := revision.State{Selection: h.Newest().Selection, Values: map[string]revision.Value{}}
+	for _, prefix := range state.Prefixes() {
+		for r := range keys.List(prefix) {
+			switch text, hasDefault := h.AppState.Spec.Defaults[r.Key]; {
+			case !state.Covers(r.Key):
+			case !r.IsFleeting():
+				state.Values[r.Key] = revision.Value{Data: r.Value, Default: r.IsDefault()}
+			case hasDefault:
+				state.Values[r.Key] = revision.Value{Data: text, Default: true}
 			}
 		}
 	}
@@ -93,7 +100,7 @@ func (h *History) Present(keys Keys) revision.State {
 // Of returns the revisions that changed a key, and each with which its record begins.
 func (h *History) Of(key string) (revisions []revision.Revision, _ error) {
 	for i, r := range h.Revisions {
-		if slices.Contains(r.Changed, key) || r.Patterns.Cover(key) && (i == 0 || !h.Revisions[i-1].Patterns.Cover(key)) {
+		if slices.Contains(r.Changed, key) || r.Covers(key) && (i == 0 || !h.Revisions[i-1].Covers(key)) {
 			revisions = append(revisions, r)
 		}
 	}

@@ -3,6 +3,7 @@ package history
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -19,7 +20,7 @@ type values = map[string]revision.Value
 func shop(t *testing.T, spec v1alpha1.AppStateSpec, revisions ...values) (*store.Store, *History) {
 	st, h := storetest.New(t, storetest.WithSpec(spec)), &History{Log: &revision.Log{}, AppState: &v1alpha1.AppState{Spec: spec}}
 	for _, v := range revisions {
-		h.Append(revision.State{Patterns: revision.Patterns{"*", "*/*"}, Values: v})
+		h.Append(revision.State{Selection: revision.Selection{Patterns: []string{"*", "*/*"}}, Values: v})
 	}
 	for key, value := range revisions[len(revisions)-1] {
 		if !value.Default {
@@ -95,8 +96,8 @@ func TestARollbackWorksWithTodaysDefaults(t *testing.T) {
 func TestARollbackLeavesAKeyThatTheRevisionDidNotCover(t *testing.T) {
 	st, h := shop(t, v1alpha1.AppStateSpec{}, values{"mode": {Data: "bad"}, "later": {Data: "x"}})
 	h.Log = &revision.Log{}
-	h.Append(revision.State{Patterns: revision.Patterns{"mode"}, Values: values{"mode": {Data: "good"}}})
-	h.Append(revision.State{Patterns: revision.Patterns{"*"}, Values: values{"mode": {Data: "bad"}, "later": {Data: "x"}}})
+	h.Append(revision.State{Selection: revision.Selection{Patterns: []string{"mode"}}, Values: values{"mode": {Data: "good"}}})
+	h.Append(revision.State{Selection: revision.Selection{Patterns: []string{"*"}}, Values: values{"mode": {Data: "bad"}, "later": {Data: "x"}}})
 	plan, err := h.Plan(st.Snapshot(), 1, nil)
 	require.NoError(t, err)
 	require.NoError(t, st.Update(t.Context(), plan.Apply))
@@ -126,4 +127,20 @@ func TestADiffShowsEveryDifference(t *testing.T) {
 		got := strings.Join(append(header, hunks...), "|")
 		assert.Equal(t, want, strings.NewReplacer("--- \t", "", "+++ \t", "").Replace(got))
 	}
+}
+
+func TestARollbackLeavesKeysThatExpireUnlessOneReplacedARecordedValue(t *testing.T) {
+	st, h := shop(t, v1alpha1.AppStateSpec{}, values{"mode": {Data: "good"}, "flag": {Data: "off"}}, values{"mode": {Data: "bad"}})
+	for _, key := range []string{"code", "flag"} {
+		_, err := st.Put(t.Context(), key, []byte("for now"), store.TTL(time.Hour))
+		require.NoError(t, err)
+	}
+	code, err := st.Get(t.Context(), "code")
+	require.NoError(t, err)
+	plan, err := h.Plan(st.Snapshot(), 0, nil)
+	require.NoError(t, err)
+	assert.Equal(t, []string{`no revision has the value that this replaces in "flag"`}, plan.Warnings)
+	require.NoError(t, st.Update(t.Context(), plan.Apply))
+	assert.Equal(t, values{"mode": {Data: "good"}, "flag": {Data: "off"}}, h.Present(st.Snapshot()).Values)
+	assert.Equal(t, []store.Entry{code}, st.Snapshot().List("code"))
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/projection"
 	"github.com/appstate-dev/appstate/internal/revision"
+	"github.com/appstate-dev/appstate/internal/txn"
 )
 
 // Rollback is the plan to give keys the values that they had in a revision.
@@ -27,7 +28,7 @@ type Rollback struct {
 
 // Plan works out a rollback of some keys, or of all if none is given. With the revision 0 it
 // undoes their last change, which must be what left them as they are now.
-func (h *History) Plan(now Keys, to int64, keys []string) (*Rollback, error) {
+func (h *History) Plan(now *store.Snapshot, to int64, keys []string) (*Rollback, error) {
 	named := func(key string) bool { return len(keys) == 0 || slices.Contains(keys, key) }
 	r := &Rollback{Comparison: Comparison{From: Live, To: to}, history: h, named: named, live: h.Present(now), recorded: h.Latest(), versions: map[string]store.Version{}}
 	wanted := named
@@ -49,8 +50,8 @@ func (h *History) Plan(now Keys, to int64, keys []string) (*Rollback, error) {
 		return nil, err
 	}
 	for _, key := range keys {
-		if !target.Patterns.Cover(key) || !r.live.Patterns.Cover(key) {
-			return nil, notRecordedf("nothing was rolled back, since spec.history does not select %.520q, or did not in revision %d", key, r.To)
+		if !target.Covers(key) || !r.live.Covers(key) {
+			return nil, notRecordedf("nothing was rolled back, since the history does not cover %.520q, or did not in revision %d", key, r.To)
 		}
 	}
 	for _, change := range changesBetween(r.live, target) {
@@ -64,7 +65,7 @@ func (h *History) Plan(now Keys, to int64, keys []string) (*Rollback, error) {
 }
 
 // add plans one key. A rollback writes no spec, so it must work with today's defaults.
-func (r *Rollback) add(now Keys, c Change, unrecorded bool) error {
+func (r *Rollback) add(now *store.Snapshot, c Change, unrecorded bool) error {
 	text, hasDefault := r.history.AppState.Spec.Defaults[c.Key]
 	beneath := revision.Value{Data: text, Default: true}
 	switch {
@@ -85,7 +86,8 @@ func (r *Rollback) add(now Keys, c Change, unrecorded bool) error {
 	if c.From != nil && c.To != nil && *c.From == *c.To {
 		return nil
 	}
-	if last := valueIn(r.recorded, c.Key); c.From != nil && !c.From.Default && (unrecorded || last != nil && !last.Kept()) {
+	live, last := keysOf(now).Get(c.Key), valueIn(r.recorded, c.Key)
+	if live != nil && !live.IsDefault() && (live.IsFleeting() || unrecorded || last != nil && !last.Kept()) {
 		r.warnf("no revision has the value that this replaces in %q", c.Key)
 	}
 	r.Changes, r.versions[c.Key] = append(r.Changes, c), versionOf(now, c.Key)
@@ -97,14 +99,14 @@ func (r *Rollback) warnf(format string, args ...any) {
 }
 
 // versionOf returns the empty version for a key that has no value.
-func versionOf(keys Keys, key string) store.Version {
+func versionOf(keys store.Reader, key string) store.Version {
 	entry, _ := keys.Get(key)
 	return entry.Version
 }
 
 // Apply makes the planned changes, unless any of the keys has been written since the plan.
 func (r *Rollback) Apply(tx *store.Tx) error {
-	raced := slices.DeleteFunc(r.live.Changed(r.history.Present(tx)), func(key string) bool { return !r.named(key) })
+	raced := slices.DeleteFunc(r.live.Changed(r.history.present((*txn.Tx)(tx).Keys())), func(key string) bool { return !r.named(key) })
 	for key, version := range r.versions {
 		if versionOf(tx, key) != version {
 			raced = append(raced, key)

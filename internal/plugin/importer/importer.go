@@ -44,6 +44,8 @@ type Import struct {
 	values    map[string]string
 	export    *exportfile.File
 	configMap *corev1.ConfigMap
+	// heldBack has the keys of files that were left out, which Prune must not take for deleted.
+	heldBack []string
 }
 
 // Reporter is told of each stage as it completes, since a later one may still fail.
@@ -96,7 +98,7 @@ func (im *Import) Manifest(namespace string) (*v1alpha1.AppState, error) {
 	manifest := &v1alpha1.AppState{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: v1alpha1.Kind},
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: im.Name},
-		Spec:       v1alpha1.AppStateSpec{Defaults: im.values, History: historyOf(im.values)},
+		Spec:       v1alpha1.AppStateSpec{Defaults: im.values, History: &v1alpha1.History{Keys: []string{"**"}}},
 	}
 	if im.Adopt {
 		manifest.Spec = im.specWithProjection(manifest.Spec)

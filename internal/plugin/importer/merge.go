@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
@@ -17,7 +18,7 @@ import (
 
 // newAppState returns the state of an AppState that has just been created.
 func newAppState() *store.Snapshot {
-	return (*store.Snapshot)(txn.NewSnapshot(format.Absent("").WithMetadata(format.Metadata{UID: "new"}), nil))
+	return (*store.Snapshot)(txn.NewSnapshot(format.Absent("").WithMetadata(format.Metadata{UID: "new"}), nil, time.Time{}))
 }
 
 // merge writes the values, after a dry run, so that a refused import leaves nothing behind.

@@ -50,7 +50,7 @@ func (im *Import) planAll(present keys) ([]Step, error) {
 func (im *Import) plan(present keys, names []string, prune bool) (steps []Step, _ error) {
 	if prune {
 		for _, entry := range present.List("") {
-			if _, imported := im.values[entry.Key]; !imported && !entry.Default {
+			if _, imported := im.values[entry.Key]; !imported && !entry.Default && !slices.Contains(im.heldBack, entry.Key) {
 				steps = append(steps, Step{Key: entry.Key, Action: Delete, Bytes: len(entry.Value)})
 			}
 		}

@@ -56,6 +56,7 @@ func (im *Import) restore(ctx context.Context, o *objects.Client) error {
 		return IncompleteError{fmt.Errorf("%w\nThe state is restored, but not who owns spec. Run the same command again before you apply a manifest", err)}
 	}
 	im.adoptSegments(ctx)
+	im.deleteStrays(ctx, o)
 	im.Report.Restored(len(im.values))
 	return nil
 }
@@ -132,9 +133,17 @@ func (im *Import) restoreInto(ctx context.Context, o *objects.Client, object *un
 	if err := im.addExtraFields(ctx, o, object, true); err != nil {
 		return err
 	}
+	if st, _, err := im.Open(ctx, false); err == nil {
+		st.Close()
+	} else if !errors.Is(err, store.ErrCorrupt) {
+		return err
+	} else if err := im.dropDamaged(ctx); err != nil || im.DryRun {
+		return err
+	}
 	if err := im.merge(ctx, o); err != nil || im.DryRun {
 		return err
 	}
+	im.deleteStrays(ctx, o)
 	if err := im.addExtraFields(ctx, o, object, false); err != nil {
 		return fmt.Errorf("%w\nThe keys are restored. Run the same command again to restore the other fields", err)
 	}
@@ -154,4 +163,36 @@ func (im *Import) restoreInto(ctx context.Context, o *objects.Client, object *un
 		return fmt.Errorf("%w\nThe keys are restored. Run the same command again to raise the term", err)
 	}
 	return nil
+}
+
+// dropDamaged gives up the segments that are missing or altered, since no key can be written
+// in their ranges. A dry run only reports the plan.
+func (im *Import) dropDamaged(ctx context.Context) error {
+	// These keys are never packed, and only they can still stop the restore.
+	st, _, err := im.Open(ctx, false, store.Only(haPrefix))
+	if err != nil {
+		return err
+	}
+	defer st.Close()
+	steps, err := im.planAll(st.Snapshot())
+	if err != nil {
+		return err
+	}
+	if im.DryRun {
+		im.Report.Warnf("segments are missing or altered, and would be given up: the plan takes every key for absent")
+		return im.Report.Planned(steps)
+	}
+	lost, err := st.DropDamaged(ctx)
+	for _, keys := range lost {
+		im.Report.Warnf("gave up a damaged segment: of the keys %s, those that the export lacks may be gone, or have older values", DescribeRange(keys))
+	}
+	return err
+}
+
+// DescribeRange completes "the keys".
+func DescribeRange(keys store.KeyRange) string {
+	if last, inclusive := strings.CutSuffix(keys.Until, "\x00"); inclusive {
+		return fmt.Sprintf("from %q to %q", keys.From, last)
+	}
+	return fmt.Sprintf("from %q to just before %q", keys.From, keys.Until)
 }

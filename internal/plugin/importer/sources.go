@@ -15,6 +15,7 @@ import (
 	"github.com/appstate-dev/appstate/internal/plugin/envfile"
 	"github.com/appstate-dev/appstate/internal/plugin/input"
 	"github.com/appstate-dev/appstate/internal/plugin/objects"
+	"github.com/appstate-dev/appstate/internal/plugin/unshared"
 )
 
 // ErrUnnamedStdin means that standard input was given as a file, without a key.
@@ -92,11 +93,26 @@ func (im *Import) ReadFiles(source string) error {
 		im.Report.Warnf("skipped %s, which is not a file", path)
 	}
 	for _, path := range files {
-		if err := im.readFile(filepath.Base(path), path); err != nil {
+		if err := im.readFound(path); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// readFound reads a file of a directory, unless it is one to take only when it is named.
+func (im *Import) readFound(path string) error {
+	key := filepath.Base(path)
+	value, err := im.Input.ReadValue(path)
+	if err != nil {
+		return err
+	}
+	if reason := unshared.Check(key, []byte(value)); reason != nil {
+		im.Report.Warnf("held back %s, since %v: to import it, name it with --from-file", path, reason)
+		im.heldBack = append(im.heldBack, key)
+		return nil
+	}
+	return im.add(input.Describe(path), map[string]string{key: value})
 }
 
 func (im *Import) readFile(key, path string) error {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/plugin/objects"
 	"github.com/appstate-dev/appstate/internal/segment"
 )
 
@@ -31,7 +32,7 @@ func (u *upload) create(ctx context.Context, im *Import) (*format.Upload, error)
 			done += len(r.Key) + len(r.Value)
 		}
 	}
-	return u.segments.Upload(ctx, "", u.names.ID, records, func(segment, _ int) error {
+	return u.segments.Upload(ctx, format.SegmentOwner{Name: im.Name}, u.names.ID, records, func(segment, _ int) error {
 		u.names.Segments = segment + 1
 		im.Report.Progress(done, size.Bytes)
 		return nil
@@ -46,12 +47,12 @@ func (u *upload) discard(ctx context.Context, im *Import) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
 	if err := u.segments.Delete(ctx, u.names); err != nil {
-		im.Report.Warnf("some segments are left over, which kubectl appstate compact removes once the AppState exists: %v", err)
+		im.Report.Warnf("some segments are left over, which the next restore removes: %v", err)
 	}
 }
 
-// adoptSegments makes the restored AppState the owner of its segments, so that they go with
-// it. If that fails, its next writer does it.
+// adoptSegments makes the restored AppState the owner of its segments, and gives them its
+// labels. If that fails, its next writer does it.
 func (im *Import) adoptSegments(ctx context.Context) {
 	if len(im.export.Packed) == 0 {
 		return
@@ -63,5 +64,16 @@ func (im *Import) adoptSegments(ctx context.Context) {
 	}
 	if err != nil {
 		im.Report.Warnf("the keys are restored, but run kubectl appstate compact: %v", err)
+	}
+}
+
+// deleteStrays deletes the segments that an earlier try uploaded before it was killed. They have
+// no owner, so nothing else would.
+func (im *Import) deleteStrays(ctx context.Context, o *objects.Client) {
+	if len(im.export.Packed) == 0 {
+		return
+	}
+	if _, err := o.DeleteStrays(ctx, im.Name); err != nil {
+		im.Report.Warnf("the keys are restored, but segments of an earlier try may be left, which kubectl appstate compact removes: %v", err)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"unicode/utf8"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,6 +27,12 @@ type request struct {
 	Spec              v1alpha1.AppStateSpec `json:"spec,omitzero"`
 	Data              map[string]*string    `json:"data,omitempty"`
 	BinaryData        map[string][]byte     `json:"binaryData,omitempty"`
+	Ledger            *v1alpha1.Ledger      `json:"ledger,omitempty"`
+	Extensions        *sequence             `json:"extensions,omitempty"`
+}
+
+type sequence struct {
+	Sequence int64 `json:"sequence"`
 }
 
 // packedPrefixes covers the keys that are packed, or that the import's commit will pack. The
@@ -61,6 +68,12 @@ func (im *Import) requestFor(state *v1alpha1.AppState, steps []Step) request {
 			if r.BinaryData[s.Key] = []byte(value); wasText {
 				r.Data[s.Key] = nil
 			}
+		}
+	}
+	if im.Prune {
+		// Admission lets only a commit replace all keys, and knows one by its rising sequence.
+		if r.Ledger = (&v1alpha1.Ledger{Sequence: math.MaxInt64}); state.Extensions != nil {
+			r.Extensions = &sequence{math.MaxInt64}
 		}
 	}
 	if im.Adopt {

@@ -108,9 +108,13 @@ func (c *Client) Create(ctx context.Context, body []byte, dryRun bool) (*unstruc
 	if err := object.UnmarshalJSON(body); err != nil {
 		return nil, err
 	}
-	return c.AppStates.Create(ctx, object, metav1.CreateOptions{
-		FieldManager: v1alpha1.FieldManager, FieldValidation: metav1.FieldValidationStrict, DryRun: dryRunOption(dryRun),
+	options := metav1.CreateOptions{FieldManager: v1alpha1.FieldManager, FieldValidation: metav1.FieldValidationStrict, DryRun: dryRunOption(dryRun)}
+	var created *unstructured.Unstructured
+	err := kube.PastQuota(ctx, func() (err error) {
+		created, err = c.AppStates.Create(ctx, object, options)
+		return err
 	})
+	return created, err
 }
 
 // Patch applies a JSON patch to the AppState with this UID, and to no later one of its name.

@@ -113,7 +113,7 @@ func fetch(ctx context.Context, segments *segment.Client, object *format.Object,
 	return blocks, failed
 }
 
-// DeleteStrays deletes the segments that bear an AppState's name, but that it will never list,
+// DeleteStrays deletes the segments that bear an AppState's name, but of which it knows nothing,
 // as a failed restore leaves them. It returns how many there were.
 func (c *Client) DeleteStrays(ctx context.Context, name string) (deleted int, _ error) {
 	client, err := metadata.NewForConfig(c.Config)
@@ -133,7 +133,7 @@ func (c *Client) DeleteStrays(ctx context.Context, name string) (deleted int, _ 
 	for _, item := range list.Items {
 		run, ours := format.RunOfSegment(name, item.Name)
 		foreign := slices.ContainsFunc(item.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID != object.Meta.UID })
-		if !ours || foreign || object.Keys.Packed.Needs(run) {
+		if !ours || foreign || object.Keys.Packed.Knows(run) {
 			continue
 		}
 		// A restore may have put back one of the same name since.

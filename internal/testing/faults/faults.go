@@ -104,3 +104,17 @@ func (h *Held) Deliver() (int, error) {
 	h.replies <- &reply
 	return response.StatusCode, nil
 }
+
+// AfterRetention is a time for [DateAhead], by which retired segments are no longer kept.
+const AfterRetention = 80 * time.Second
+
+// DateAhead lets the server answer, as if its clock were ahead by some time, or behind.
+func DateAhead(by time.Duration) Fault {
+	return func(_ *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
+		response, err := send()
+		if err == nil {
+			response.Header.Set("Date", time.Now().Add(by).UTC().Format(http.TimeFormat))
+		}
+		return response, err
+	}
+}

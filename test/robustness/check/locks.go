@@ -32,12 +32,11 @@ func Exclusive(h *history.History) error {
 	// A holder may work on for a while after its AppState has been replaced.
 	lastOf := map[bool]history.Holding{}
 	for _, holding := range slices.SortedFunc(slices.Values(h.Holdings), func(a, b history.Holding) int { return cmp.Compare(a.At, b.At) }) {
-		recreated := holding.Token >= history.Recreated
-		if last := lastOf[recreated]; holding.Token < last.Token || holding.Token == last.Token && holding.Client != last.Client {
+		if last := lastOf[holding.Recreated]; holding.Token < last.Token || holding.Token == last.Token && holding.Client != last.Client {
 			return fmt.Errorf("two holders: %s held token %d %v after %s held token %d",
 				holding.Client, holding.Token, holding.At-last.At, last.Client, last.Token)
 		}
-		lastOf[recreated] = holding
+		lastOf[holding.Recreated] = holding
 	}
 	return nil
 }

@@ -18,6 +18,8 @@ type Holding struct {
 	Client string
 	Token  int64
 	At     Time
+	// Recreated is whether the lock is of the AppState that was created again.
+	Recreated bool `json:",omitempty"`
 }
 
 // Expiry is the life of one key with a TTL. Its times are the true wall clock's, which the servers share.

@@ -2,7 +2,7 @@ package history
 
 import "k8s.io/apimachinery/pkg/types"
 
-// Recreated is added to every number of an AppState that was created again: its terms, tokens
+// Recreated is added to every number of an AppState that was created again: its terms
 // and checkpoint ids. Its counters start there too, from their defaults. So numbers still rise
 // through a round, and tell the two objects apart.
 const Recreated = 1_000_000

@@ -32,7 +32,7 @@ var (
 	// NoCollectionRule deletes the segments of an upload that is over, even if they are listed.
 	NoCollectionRule = Mutant{
 		Name: "the collection rule", file: "client/internal/pack/collect.go",
-		old: "!manifest.Needs(a.ID) &&", new: "true &&",
+		old: "!inUse &&", new: "true &&",
 	}
 	// NoCommitID never finds a commit in the ledger, so a lost reply counts as a lost write.
 	NoCommitID = Mutant{

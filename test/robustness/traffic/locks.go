@@ -48,7 +48,7 @@ func (c *client) contend(running context.Context) error {
 // hold writes through the bare fence, which only the store can stop, and does so once more
 // after the lock has gone.
 func (c *client) hold(ctx context.Context, lock *session.Lock, length time.Duration) error {
-	token := c.number(lock.Token(), lock.Fence())
+	token := lock.Token()
 	write := func() error {
 		value := fmt.Appendf(nil, "%d %s-%d", token, c.Name, c.calls.Add(1))
 		if _, err := c.store.Fenced(lock.Fence()).Put(ctx, history.GuardedKey, value); !errors.Is(err, store.ErrNotLeader) {
@@ -59,7 +59,7 @@ func (c *client) hold(ctx context.Context, lock *session.Lock, length time.Durat
 	for end := time.Now().Add(length); lock.Err() == nil && time.Now().Before(end); time.Sleep(20 * time.Millisecond) {
 		// The clock is read first: a freeze in between must not make the claim later.
 		if at := Now(); lock.Err() == nil {
-			c.report(Report{Holding: &history.Holding{Client: c.Name, Token: token, At: at}})
+			c.report(Report{Holding: &history.Holding{Client: c.Name, Token: token, At: at, Recreated: lock.Fence().UID != c.FirstUID}})
 		}
 		if err := write(); err != nil {
 			return err

@@ -23,17 +23,18 @@ type AppStateSpecApplyConfiguration struct {
 	// packed lists up to 8 prefixes, of up to 64 characters, whose keys are kept in
 	// compressed segments instead of data. A write to them costs the same at any size,
 	// but kubectl get and patch do not see them. "" is every key but the reserved ones.
-	Packed []string `json:"packed,omitempty"`
+	Packed []string `json:"packed,omitzero"`
 	// writeBudget is how many bytes a second this AppState may add to etcd, after a
 	// burst of 1,024 seconds' worth. Each commit adds the whole object. Past the budget,
 	// the library and the plugin wait, and so do projections. It is a whole number
 	// such as 64Ki or 1Mi. The default is 256Ki, and 0 is no limit.
 	WriteBudget *resource.Quantity `json:"writeBudget,omitempty"`
-	// history has the controller keep the last revisions of chosen keys, for
-	// kubectl appstate history, diff and rollback.
+	// history says which keys have their last revisions kept, for kubectl appstate
+	// history, diff and rollback. By default those are the keys that projections take whole.
 	History *HistoryApplyConfiguration `json:"history,omitempty"`
-	// protected makes admission refuse to delete this AppState. It does not guard
-	// against deleting its namespace or the CRD.
+	// protected says whether admission refuses to delete this AppState: always if true,
+	// and never if false. Unset, it refuses while the AppState holds a written key, unless
+	// the AppState has an owner. Its namespace can always be deleted.
 	Protected *bool `json:"protected,omitempty"`
 }
 

@@ -7,9 +7,10 @@ package v1alpha1
 //
 // History says which keys have their earlier values kept.
 type HistoryApplyConfiguration struct {
-	// keys lists up to 64 exact names and globs. "*" does not cross "/". Keys under
-	// ".appstate/" are never recorded.
-	Keys []string `json:"keys,omitempty"`
+	// keys lists up to 64 exact names and globs. "*" does not cross "/", and "**" does.
+	// Unset, the keys that projections take whole are recorded, and with [] none is. Keys
+	// that expire, end with a session or start with ".appstate/" are never recorded.
+	Keys []string `json:"keys,omitzero"`
 	// limit is how many revisions are kept: 10 by default, and 100 at most.
 	Limit *int32 `json:"limit,omitempty"`
 }

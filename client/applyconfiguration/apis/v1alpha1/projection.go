@@ -16,7 +16,8 @@ type ProjectionApplyConfiguration struct {
 	// AppState's name.
 	Name *string `json:"name,omitempty"`
 	// keys lists up to 256 exact names and globs. Each key that they select is
-	// projected under its own name. "*" does not cross "/". Absent keys are left out.
+	// projected under its own name. "*" does not cross "/", and "**" does. Absent keys
+	// are left out.
 	Keys []string `json:"keys,omitempty"`
 	// items lists up to 256 values to project under another name, whole or one
 	// field of them. An item takes precedence over a key of the same name.

@@ -3,7 +3,12 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
     controller-gen.kubebuilder.io/version: v0.23.0
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    appstate.dev/guarded: "true"
   name: appstatesegments.appstate.dev
 spec:
   group: appstate.dev
@@ -19,7 +24,7 @@ spec:
       openAPIV3Schema:
         description: |-
           AppStateSegment holds a compressed part of an AppState's packed keys. The client library
-          creates and deletes segments, and deleting one by hand loses keys.
+          creates and deletes segments, and admission refuses to delete one by hand.
         properties:
           apiVersion:
             description: |-

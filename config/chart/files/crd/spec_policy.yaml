@@ -5,9 +5,14 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: appstate-spec
+  labels: {appstate.dev/guarded: "true"}
+  finalizers: [appstate.dev/guard]
   annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
     # Raise this with each change of the rules. kubectl appstate doctor goes by it.
-    appstate.dev/revision: "2"
+    appstate.dev/revision: "3"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -33,6 +38,9 @@ spec:
   # what lies deeper must be identical.
   - name: blank
     expression: "[dyn(false), dyn(''), dyn([]), dyn({})]"
+  # In these fields, unset means something else than false or [].
+  - name: exact
+    expression: "['protected', 'packed', 'history']"
   - name: quantities
     expression: "['writeBudget']"
   # The numbers 0 to 255, since Kubernetes 1.30 has no range. A longer list must be identical.
@@ -43,6 +51,7 @@ spec:
 
   - name: sameFields
     expression: >-
+      variables.exact.all(f, variables.before[?f] == variables.after[?f]) &&
       variables.before.all(f, f in variables.after || variables.before[f] in variables.blank) &&
       variables.after.all(f, f in variables.before || variables.after[f] in variables.blank)
   - name: differing
@@ -105,6 +114,12 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: appstate-spec
+  labels: {appstate.dev/guarded: "true"}
+  finalizers: [appstate.dev/guard]
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   policyName: appstate-spec
   validationActions: [Deny]

@@ -1,10 +1,17 @@
-# A tool that deploys manifests removes what they lack, and they lack the keys that apps wrote.
-# The CRD's own rules cannot tell that from a deliberate delete. A policy can, since it also
-# sees who sends a request and who owns each key.
+# A write that replaces data whole removes the keys that apps wrote: a tool sends a manifest that
+# lacks them, or a patch sets the field to null. The CRD's own rules cannot tell that from a
+# deliberate delete. A policy can, since it also sees who sends a request and who owns each key.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: appstate-state
+  labels: {appstate.dev/guarded: "true"}
+  finalizers: [appstate.dev/guard]
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    appstate.dev/revision: "2"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -36,16 +43,27 @@ spec:
       request.userInfo.username.endsWith('argocd-application-controller') ||
       dyn(object).metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('') !=
       dyn(oldObject).metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('')
-  # The fields that the request lacks. The server has put an empty data in place of a missing one.
-  - name: dropped
+  - name: before
+    expression: "{'data': dyn(oldObject).?data.orValue({}), 'binaryData': dyn(oldObject).?binaryData.orValue({})}"
+  - name: after
+    expression: "{'data': dyn(object).?data.orValue({}), 'binaryData': dyn(object).?binaryData.orValue({})}"
+  # The fields that had keys, of which none is left in either field.
+  - name: emptied
     expression: >-
-      (size(object.data) == 0 ? ['data'] : []) + (has(oldObject.binaryData) && !has(object.binaryData) ? ['binaryData'] : [])
-  # A manifest may take back the keys that it declared. kubectl replace owns keys by having
-  # edited them too, so that proves nothing.
-  - name: dropsOthersKeys
+      ['data', 'binaryData'].filter(field, size(variables.before[field]) > 0 &&
+      !variables.before[field].exists(k, k in variables.after.data || k in variables.after.binaryData))
+  # An apply may take back the keys that it declared. Other writers own keys by having edited
+  # them too, so that proves nothing.
+  - name: wiped
     expression: >-
-      variables.dropped.exists(field, size(dyn(oldObject)[field]) > 0 && (variables.manager == 'kubectl-replace' ||
-      !variables.owners[0].exists(o, o.manager == variables.manager && o[field] >= size(dyn(oldObject)[field]))))
+      variables.emptied.filter(field, !variables.owners[0].exists(o,
+      o.manager == variables.manager && o[field] >= size(variables.before[field]) &&
+      (o.applies || variables.fromManifest && variables.manager != 'kubectl-replace')))
+  - name: lost
+    expression: variables.wiped.map(field, size(variables.before[field])).sum()
+  # Anyone may delete a last key, but for a manifest that merely lacks the field.
+  - name: wipes
+    expression: variables.lost > 1 || variables.fromManifest && variables.wiped.exists(field, size(variables.after[field]) == 0)
 
   # Flux's apply library gives itself the fields of these managers by a patch of managedFields,
   # and its next apply removes them. What kubectl applied client-side did come from a manifest.
@@ -62,11 +80,12 @@ spec:
       variables.keysOfKubectl[1] < variables.keysOfKubectl[0] && variables.keysOfAppliers[1] > variables.keysOfAppliers[0]
 
   validations:
-  - expression: "!(variables.fromManifest && variables.dropsOthersKeys)"
+  - expression: "!variables.wipes"
     reason: Forbidden
-    message: >-
-      this manifest would wipe the stored state: apply it instead of replacing, and if an earlier one had
-      data or binaryData, apply it server-side. To delete keys, use kubectl appstate delete or kubectl patch
+    messageExpression: >-
+      'this write would wipe the stored state, and lose ' + string(variables.lost) + (variables.lost == 1 ? ' key' : ' keys') +
+      '. Apply a manifest instead of replacing it, and server-side if an earlier one had data or binaryData.' +
+      ' To delete keys, run: kubectl appstate delete -n ' + request.namespace + ' ' + request.name + ' KEY...'
   - expression: "!variables.takesKeysOver"
     reason: Forbidden
     message: >-
@@ -77,6 +96,12 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: appstate-state
+  labels: {appstate.dev/guarded: "true"}
+  finalizers: [appstate.dev/guard]
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   policyName: appstate-state
   validationActions: [Deny]
@@ -87,6 +112,12 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: appstate-shared-manager
+  labels: {appstate.dev/guarded: "true"}
+  finalizers: [appstate.dev/guard]
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   failurePolicy: Ignore
   matchConstraints:
@@ -115,6 +146,12 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: appstate-shared-manager
+  labels: {appstate.dev/guarded: "true"}
+  finalizers: [appstate.dev/guard]
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   policyName: appstate-shared-manager
   validationActions: [Warn]
