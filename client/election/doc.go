@@ -16,7 +16,7 @@
 // A leader's context ends before its successor's work starts, provided that the
 // leader's process is running and that clocks tick at about the same rate. A
 // frozen process cannot be told, so guard effects outside the AppState with
-// [Term.Number]. Do not delete both the AppState and its Lease under a leader: a
+// [Term.Token]. Do not delete both the AppState and its Lease under a leader: a
 // candidate that starts afterwards finds no trace of it, and does not wait.
 //
 // The heartbeat is in the Lease NAME.appstate.dev. A candidate needs the verbs

@@ -196,6 +196,10 @@ func TestMissingAndAlteredSegmentsAreFound(t *testing.T) {
 	st.Close()
 	assert.Empty(t, findings(t, namespace, "packed", 0))
 
+	patch(t, namespace, "git", `metadata: {labels: {app: shop}}`)
+	assert.Regexp(t, `^warning: its segments do not have its labels`, findings(t, namespace, "packed", 0))
+	patch(t, namespace, "git", `metadata: {labels: null}`)
+
 	_, err = cluster.Kubectl(t.Context(), "", "annotate", "appstatesegments", "--all", "-n", namespace, "appstate.dev/allow-deletion=true")
 	require.NoError(t, err)
 	names, err := cluster.Kubectl(t.Context(), "", "delete", "appstatesegments", "--all", "-n", namespace, "-o", "name")

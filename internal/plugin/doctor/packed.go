@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -43,12 +44,26 @@ func (s *subject) checkPacked(ctx context.Context) error {
 		return err
 	}
 
+	s.checkSegmentLabels()
+
 	const remedy = "delete keys, or split the state"
 	s.reportUse(packed.Totals.Keys, v1alpha1.MaxPackedKeys, fmt.Sprintf("its %d packed keys", v1alpha1.MaxPackedKeys), remedy)
 	if 100*packed.Totals.Bytes/v1alpha1.MaxPackedBytes >= nearLimit {
 		s.reportUse(packed.Totals.Bytes, v1alpha1.MaxPackedBytes, "its 64 MiB of packed keys"+heaviestPacked(ctx, client, packed), remedy)
 	}
 	return s.checkSegments(ctx, client, packed)
+}
+
+// checkSegmentLabels finds what only a writer can mend, on an AppState that has had none lately.
+func (s *subject) checkSegmentLabels() {
+	text, err := json.Marshal(s.state)
+	if err != nil {
+		return
+	}
+	if object, err := format.Decode(string(text)); err == nil && object.Unadopted() != nil {
+		s.report(Warning, "its segments do not have its labels or its ownership yet, so a backup by label may lack them",
+			fmt.Sprintf("`kubectl appstate compact -n %s %s` passes them on", s.namespace, s.name))
+	}
 }
 
 // heaviestPacked names no key if a segment cannot be read, which checkSegments reports.
