@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -18,6 +19,7 @@ import (
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/controller/internal/stored"
 	"github.com/appstate-dev/appstate/internal/projection"
+	"github.com/appstate-dev/appstate/internal/revision"
 )
 
 // pageSize keeps a page of the largest objects under 50 MiB.
@@ -60,6 +62,11 @@ func cacheOptions(namespaces []string) (cache.Options, error) {
 func summarize(object any) (any, error) {
 	if configMap, ok := object.(*corev1.ConfigMap); ok && !projection.IsSummary(configMap) {
 		configMap.ManagedFields = nil
+		if strings.HasSuffix(configMap.Name, revision.ConfigMapName("")) {
+			// Of a history, only the version is read from the cache.
+			*configMap = corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: configMap.Namespace, Name: configMap.Name, ResourceVersion: configMap.ResourceVersion}}
+			return object, nil
+		}
 		projection.Summarize(configMap)
 	}
 	return object, nil

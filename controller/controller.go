@@ -9,12 +9,16 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime/debug"
 
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 )
+
+// gcPercent is half of Go's default, under which the process would take twice the size of its caches.
+const gcPercent = 50
 
 // Main runs the program with these arguments until SIGTERM or SIGINT, and returns
 // its exit code.
@@ -25,6 +29,9 @@ func Main(args []string) int {
 	}
 	if err != nil {
 		return 2
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
 	}
 	logger := logr.FromSlogHandler(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(-o.verbosity)}))
 	ctrl.SetLogger(logger)

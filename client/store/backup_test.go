@@ -142,6 +142,23 @@ func TestARetiredSegmentIsKeptForAMinuteAndThenDeleted(t *testing.T) {
 	})
 }
 
+func TestALargeWriteOrAnExpiryLeavesRetiredSegmentsTheirMinute(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		st, retire, deletions := retiringStore(t)
+		retire()
+		time.Sleep(50 * time.Second)
+		retire()
+		require.NoError(t, errOf(st.Put(t.Context(), "jobs/large", noise(1, 50<<10))))
+		// The commit of this expiry also forgets the two runs whose minute is over.
+		require.NoError(t, errOf(st.Put(t.Context(), "short", nil, store.TTL(55*time.Second))))
+		time.Sleep(59 * time.Second)
+		require.NoError(t, errOf(st.Put(t.Context(), "jobs/2", nil)))
+		synctest.Wait()
+		assert.Equal(t, 2, deletions())
+	})
+}
+
 func TestNearTheManifestsBoundTheOldestRetiredSegmentsGoEarly(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {

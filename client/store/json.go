@@ -94,7 +94,8 @@ func (m members) find(name string) (value gjson.Result, found bool) {
 }
 
 // mergeLists takes an element for the stored one that has the same known members, or else for
-// the one at its index.
+// an edit of the one at its index. An element that replaces another must not get its members, so
+// it counts as an edit only if the list has not shrunk, and part of the element is unchanged.
 func mergeLists(stored, known, next []gjson.Result) string {
 	known = known[:min(len(known), len(stored))]
 	merged, taken := make([]string, len(next)), make([]bool, len(known))
@@ -115,11 +116,21 @@ func mergeLists(stored, known, next []gjson.Result) string {
 		}
 	}
 	for i, element := range next {
-		if merged[i] == "" && i < len(known) && !taken[i] {
+		if merged[i] == "" && len(next) >= len(known) && i < len(known) && !taken[i] && sharesMember(known[i], element) {
 			pair(i, i)
 		} else if merged[i] == "" {
 			merged[i] = element.Raw
 		}
 	}
 	return "[" + strings.Join(merged, ",") + "]"
+}
+
+func sharesMember(a, b gjson.Result) bool {
+	inB := membersOf(b).exact
+	for name, value := range membersOf(a).exact {
+		if inB[name].Raw == value.Raw {
+			return true
+		}
+	}
+	return false
 }

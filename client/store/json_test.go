@@ -15,6 +15,7 @@ import (
 
 type line struct {
 	ID int `json:"id"`
+	N  int `json:"n,omitempty"`
 }
 
 // cart is an older replica's type.
@@ -37,10 +38,13 @@ func TestAnOlderTypeKeepsTheMembersThatItLacks(t *testing.T) {
 		"beside a cleared field": {`{"count":1,"x":1}`, func(c *cart) { c.Count = 0 }, `{"x":1}`},
 		"with another case":      {`{"COUNT":0,"Last":{"ID":1,"x":1}}`, func(c *cart) { c.Count, c.Last.ID = 1, 2 }, `{"count":1,"last":{"id":2,"x":1}}`},
 		"not in a removed field": {`{"last":{"id":1,"x":1}}`, func(c *cart) { c.Last = nil }, `{}`},
-		"in a map": {`{"saved":{"a":{"id":1,"x":1},"b":{"id":2,"x":2}}}`, func(c *cart) { delete(c.Saved, "b"); c.Saved["A"] = line{3} },
+		"in a map": {`{"saved":{"a":{"id":1,"x":1},"b":{"id":2,"x":2}}}`, func(c *cart) { delete(c.Saved, "b"); c.Saved["A"] = line{ID: 3} },
 			`{"saved":{"A":{"id":3},"a":{"id":1,"x":1}}}`},
-		"in an edited element": {lines, func(c *cart) { c.Lines = []line{{1}, {5}, {6}} }, `{"lines":[{"id":1,"x":1},{"id":5,"x":2},{"id":6}]}`},
-		"in a moved element":   {lines, func(c *cart) { c.Lines = append(c.Lines[1:], line{3}) }, `{"lines":[{"id":2,"x":2},{"id":3}]}`},
+		"in an edited element": {lines, func(c *cart) { c.Lines = []line{{ID: 1}, {ID: 2, N: 5}, {ID: 6}} }, `{"lines":[{"id":1,"x":1},{"id":2,"n":5,"x":2},{"id":6}]}`},
+		"in a moved element":   {lines, func(c *cart) { c.Lines = append(c.Lines[1:], line{ID: 3}) }, `{"lines":[{"id":2,"x":2},{"id":3}]}`},
+		"not in a replacement": {lines, func(c *cart) { c.Lines[1] = line{ID: 5} }, `{"lines":[{"id":1,"x":1},{"id":5}]}`},
+		"not in the successor of a removed element": {`{"lines":[{"id":1,"n":1,"x":1},{"id":2}]}`, func(c *cart) { c.Lines = []line{{ID: 2, N: 1}} },
+			`{"lines":[{"id":2,"n":1}]}`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			st, key := storetest.New(t), store.JSONKey[cart]("cart")

@@ -41,7 +41,8 @@ func NewKey[T any](name string, codec Codec[T]) Key[T] { return Key[T]{name: nam
 //
 // [Key.Update], [Key.Write] and a [Key.Put] with [IfVersion] keep the stored members that T
 // lacks, so an older replica does not erase what a newer one wrote. An element of a list
-// keeps them if it is unchanged, or stays at its index. Any other Put replaces the whole value.
+// keeps them if it is unchanged, or if some of its fields are edited in place and the list does
+// not shrink. Any other Put replaces the whole value.
 func JSONKey[T any](name string) Key[T] { return NewKey[T](name, jsonCodec[T]{}) }
 
 // StringKey returns a key whose value is a string, as it is.

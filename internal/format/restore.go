@@ -57,3 +57,10 @@ func Pack(state *v1alpha1.AppState, upload *Upload) {
 	e.Sequence, e.Readers, e.Writers = state.Ledger.Sequence, featurePacked, strings.TrimSpace(featurePacked+" "+e.Writers)
 	p.encode(e)
 }
+
+// WithoutPackedKeys returns the object with every key in scope, as if none of the packed ones had been written.
+func (o *Object) WithoutPackedKeys() *Object {
+	next := *o
+	next.Keys.Packed, next.Keys.scope = Packed{Prefixes: o.Keys.Packed.Prefixes}, nil
+	return &next
+}

@@ -72,10 +72,10 @@ var (
 // maintenance that the transaction has to wait for.
 func (p *Packer) Submit(ctx context.Context, fn func(*format.Draft) error) (result, failure error) {
 	for caughtUp := false; ; caughtUp = true {
-		wrote := false
+		wrote, wrotePacked := false, false
 		result, failure = p.submit(ctx, func(d *format.Draft) error {
 			err := fn(d)
-			wrote = err == nil && d.Changed()
+			wrote, wrotePacked = err == nil && d.Changed(), d.WrotePacked()
 			// A write that data has no room for may fit once its keys are packed.
 			if (wrote || errors.Is(err, outcome.ErrTooLarge)) && p.overdue(d, caughtUp) {
 				return errOverdue
@@ -86,7 +86,7 @@ func (p *Packer) Submit(ctx context.Context, fn func(*format.Draft) error) (resu
 			return err
 		})
 		if failure == nil && errors.Is(result, errOverdue) {
-			if failure = p.catchUp(ctx); failure == nil {
+			if failure = p.catchUp(ctx, wrotePacked); failure == nil {
 				continue
 			}
 		}
@@ -120,6 +120,7 @@ func (p *Packer) submit(ctx context.Context, fn func(*format.Draft) error) (resu
 	for {
 		var overflowed *format.Draft
 		result, failure = p.committer.Submit(ctx, func(d *format.Draft) error {
+			d.Time = p.now()
 			if replayable = replayable && last.stands(d) && d.Replay(uploaded); !replayable {
 				if err := fn(d); err != nil {
 					return err

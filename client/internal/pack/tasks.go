@@ -29,6 +29,10 @@ const (
 	// How long to wait before retrying a task after a transient failure, and after a lasting one.
 	shortRetryDelay = time.Second
 	longRetryDelay  = time.Minute
+	// readerRetryDelay is that of a store which has never written, and may not give segments their labels.
+	readerRetryDelay = time.Hour
+	// maxFavour is how long a write of plain keys waits for the upkeep of segments. Its writer may lack the rights.
+	maxFavour = 500 * time.Millisecond
 )
 
 // due reports whether there is such work, unless it has failed lately.
@@ -71,14 +75,15 @@ func (p *Packer) do(ctx context.Context, t task) (err error) {
 		return nil
 	}
 	if err != nil && ctx.Err() == nil && !errors.Is(err, outcome.ErrClosed) {
-		if t == adopting && p.committed.Load() == 0 && kube.Refused(err) {
-			p.log.V(1).Info("Leaving it to a writer to "+string(t), "err", err)
-		} else {
-			p.log.Error(err, "Could not "+string(t))
-		}
 		delay := shortRetryDelay
 		if _, misfit := errors.AsType[misfitError](err); misfit || kube.Refused(err) || errors.Is(err, format.ErrCorrupt) {
 			delay = longRetryDelay
+		}
+		if t == adopting && p.committed.Load() == 0 && kube.Refused(err) {
+			p.log.V(1).Info("Leaving it to a writer to "+string(t), "err", err)
+			delay = readerRetryDelay
+		} else {
+			p.log.Error(err, "Could not "+string(t))
 		}
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -137,16 +142,23 @@ func (p *Packer) pressing(t task, o *format.Object) bool {
 
 // catchUp does the tasks that a transaction waits for. It fails only if the journal or the
 // manifest is still at its bound.
-func (p *Packer) catchUp(ctx context.Context) error {
+func (p *Packer) catchUp(ctx context.Context, wrotePacked bool) error {
 	select {
 	case p.catchingUp <- struct{}{}:
 		defer func() { <-p.catchingUp }()
 	case <-ctx.Done():
 		return outcome.Interrupted(ctx, nil)
 	}
+	favour, cancel := context.WithTimeout(ctx, maxFavour)
+	defer cancel()
 	for _, t := range allTasks {
-		if (t == repacking || p.committed.Load() == 0) && p.pressing(t, p.replica.Current().Object) {
-			_ = p.do(ctx, t) // it has been logged, and the write can do without it
+		// A failure has been logged, and the write can do without the task.
+		switch {
+		case t != repacking && p.committed.Load() > 0 || !p.pressing(t, p.replica.Current().Object):
+		case t == repacking || wrotePacked:
+			_ = p.do(ctx, t)
+		case t == adopting || t == collecting:
+			_ = p.do(favour, t)
 		}
 	}
 	if err := p.leaveBounds(ctx); err != nil {

@@ -101,10 +101,12 @@ func (p *pass) read(changes []*change) (read []*change) {
 	for i, c := range changes {
 		if errs[i] != nil {
 			p.fail(c, errs[i])
-		} else if reason := p.holdsBack(c.path, c.content); reason != nil && c.local != volume.Absent {
+		} else if reason := p.holdsBack(c.path, c.content); reason == nil || c.local == volume.Absent {
+			read = append(read, c)
+		} else if c.remote == volume.Absent {
 			p.skip(c.path, reason)
 		} else {
-			read = append(read, c)
+			p.fail(c, reason) // its key goes stale, which other pods would not notice
 		}
 	}
 	return read

@@ -66,12 +66,12 @@ func TestSecretsDatabasesAndPidFilesAreHeldBackUnlessTheyAreNamed(t *testing.T) 
 	w := newWorld(t, contents{"conf": "base"})
 	p := w.pod()
 	require.NoError(t, p.once())
-	held := contents{"app.pid": "7", "sub/app.db": "SQLite format 3\x00", "sub/app.db-wal": "", "tls.key": privateKey, "conf": privateKey}
+	held := contents{"app.pid": "7", "sub/app.db": "SQLite format 3\x00", "sub/app.db-wal": "", "tls.key": privateKey, "account.json": privateKey}
 	for path, content := range held {
 		p.write(path, content)
 	}
 	p.write("Gemfile.lock", "GEM")
-	for _, include := range [][]string{nil, {"*"}, {"**", "sub", "sub/*"}} {
+	for _, include := range [][]string{nil, {"*"}, {"**", "sub", "sub/*"}, {"*", "*.json"}} {
 		p.options.Include = include
 		require.NoError(t, p.once())
 		assert.Equal(t, contents{"conf": "base", "Gemfile.lock": "GEM"}, w.keys(t, ""), include)
@@ -79,6 +79,9 @@ func TestSecretsDatabasesAndPidFilesAreHeldBackUnlessTheyAreNamed(t *testing.T) 
 	for path := range held {
 		assert.Regexp(t, `Skipped path=`+path+` err="held back, since .*--include`, p.log.String())
 	}
+
+	p.write("conf", privateKey)
+	require.Error(t, p.once(), "the key of a file that was published goes stale")
 
 	// Nor does one get out as the loser of a conflict.
 	w.set(contents{"conf": "remote"})

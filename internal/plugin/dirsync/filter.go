@@ -1,6 +1,7 @@
 package dirsync
 
 import (
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -64,11 +65,12 @@ func covers(patterns []string, name string) bool {
 }
 
 // holdsBack says why a file must not be published, unless Include names it. A pattern such as
-// "*" or "conf/" only happens to cover it.
+// "*" or "conf/" only happens to cover it, and so does "*.json" where the file has a private key.
 func (f Filter) holdsBack(file string, content []byte) error {
 	reason := unshared.Check(path.Base(file), content)
 	if reason == nil || slices.ContainsFunc(f.Include, func(pattern string) bool {
-		return matches(pattern, file) && strings.Trim(path.Base(pattern), "*?.") != ""
+		name := path.Base(pattern)
+		return matches(pattern, file) && strings.Trim(name, "*?.") != "" && (!errors.Is(reason, unshared.ErrPrivateKey) || !strings.ContainsAny(name, "*?["))
 	}) {
 		return nil
 	}

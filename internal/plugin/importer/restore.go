@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -17,6 +18,7 @@ import (
 	"github.com/appstate-dev/appstate/internal/format/exportfile"
 	"github.com/appstate-dev/appstate/internal/jsonpatch"
 	"github.com/appstate-dev/appstate/internal/plugin/objects"
+	"github.com/appstate-dev/appstate/internal/txn"
 )
 
 // restore creates the AppState whole in one request, so that running apps never see
@@ -137,7 +139,7 @@ func (im *Import) restoreInto(ctx context.Context, o *objects.Client, object *un
 		st.Close()
 	} else if !errors.Is(err, store.ErrCorrupt) {
 		return err
-	} else if err := im.dropDamaged(ctx); err != nil || im.DryRun {
+	} else if err := im.dropDamaged(ctx, o); err != nil || im.DryRun {
 		return err
 	}
 	if err := im.merge(ctx, o); err != nil || im.DryRun {
@@ -166,20 +168,20 @@ func (im *Import) restoreInto(ctx context.Context, o *objects.Client, object *un
 }
 
 // dropDamaged gives up the segments that are missing or altered, since no key can be written
-// in their ranges. A dry run only reports the plan.
-func (im *Import) dropDamaged(ctx context.Context) error {
-	// These keys are never packed, and only they can still stop the restore.
-	st, _, err := im.Open(ctx, false, store.Only(haPrefix))
+// in their ranges. That cannot be undone, so the import is validated first. A dry run ends there.
+func (im *Import) dropDamaged(ctx context.Context, o *objects.Client) error {
+	st, _, err := im.Open(ctx, false, store.OnlyKeys())
 	if err != nil {
 		return err
 	}
 	defer st.Close()
-	steps, err := im.planAll(st.Snapshot())
+	present := txn.NewSnapshot((*txn.Snapshot)(st.Snapshot()).Object().WithoutPackedKeys(), nil, time.Time{})
+	steps, err := im.validate(ctx, o, (*store.Snapshot)(present))
 	if err != nil {
 		return err
 	}
 	if im.DryRun {
-		im.Report.Warnf("segments are missing or altered, and would be given up: the plan takes every key for absent")
+		im.Report.Warnf("segments are missing or altered, and would be given up: the plan takes every packed key for absent")
 		return im.Report.Planned(steps)
 	}
 	lost, err := st.DropDamaged(ctx)

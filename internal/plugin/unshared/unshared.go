@@ -20,11 +20,14 @@ var (
 	databaseLog  = regexp.MustCompile(`-(wal|shm|journal)$`)
 )
 
+// ErrPrivateKey is the reason for a file that is a secret.
+var ErrPrivateKey = errors.New("it holds a private key, which all who may view the namespace could read")
+
 // Check says why a file with this base name and content should stay where it is, or returns nil.
 func Check(name string, content []byte) error {
 	switch {
 	case privateKey.Match(bytes.ReplaceAll(content, []byte{0}, nil)): // without its zeros, UTF-16 matches too
-		return errors.New("it holds a private key, which all who may view the namespace could read")
+		return ErrPrivateKey
 	case bytes.HasPrefix(content, []byte("SQLite format 3\x00")), databaseLog.MatchString(name):
 		return errors.New("it is part of an SQLite database, which a copy would corrupt")
 	case pidName.MatchString(name), lockName.MatchString(name) && len(content) <= maxLockBytes && !dependencies.MatchString(name):
