@@ -12,7 +12,11 @@ import (
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
 
-const shop = `{data: {mode: blue}, spec: {projections: [{name: config, keys: [mode]}]}}`
+const (
+	shop = `{data: {mode: blue}, spec: {projections: [{name: config, keys: [mode]}]}}`
+	// shopWithoutHistory is for tests that count the projector's writes.
+	shopWithoutHistory = `{data: {mode: blue}, spec: {projections: [{name: config, keys: [mode]}], history: {keys: []}}}`
+)
 
 func TestSomeoneElsesConfigMapIsLeftAlone(t *testing.T) {
 	w := newWorld(t)

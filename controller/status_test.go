@@ -127,7 +127,7 @@ func TestErrorWhoseTextVariesDoesNotLoop(t *testing.T) {
 	})
 	w.start()
 	start := time.Now()
-	w.create("shop", shop)
+	w.create("shop", shopWithoutHistory)
 	w.reports("shop", v1alpha1.ReasonRequestFailed)
 	w.eventually(func(c *assert.CollectT) { assert.Greater(c, attempts.Load(), int32(5)) })
 	assert.LessOrEqual(t, w.wire.writes("/status"), 1+int(time.Since(start)/(9*time.Second)))

@@ -77,7 +77,7 @@ func TestDeletionAndShutdownCancelAPass(t *testing.T) {
 		func() { w.delete(metav1.DeleteOptions{}) },
 		func() { w.stop() },
 	} {
-		w.create("shop", shop)
+		w.create("shop", shopWithoutHistory)
 		require.Eventually(t, func() bool { return hanging.Load() == 1 }, testenv.Patience, poll)
 		cancel()
 		// A pass times out by itself after a minute.

@@ -251,7 +251,10 @@ func TestFluxCannotTakeOverKeysWhoseOwnersTheServerDropped(t *testing.T) {
 		require.NoError(t, err)
 		s.patch(v1alpha1.FieldManager, string(patch))
 	}
-	require.Empty(t, s.get().ManagedFields)
+	// The server tries an apply on its cached copy first, which is too large until the cache has this version.
+	cached, err := s.client.Get(t.Context(), "shop", metav1.GetOptions{ResourceVersion: s.get().ResourceVersion})
+	require.NoError(t, err)
+	require.Empty(t, cached.ManagedFields)
 
 	require.NoError(t, s.apply("kustomize-controller", declared))
 	assert.ErrorContains(t, s.rename("before-first-apply", "kustomize-controller", metav1.ManagedFieldsOperationApply), takeoverRefusal)

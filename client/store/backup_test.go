@@ -116,11 +116,17 @@ func retiringStore(t *testing.T) (st *store.Store, retire func(), deletions func
 	st, err := store.Open(t.Context(), config, "default", "test")
 	require.NoError(t, err)
 	t.Cleanup(st.Close)
+	put(t, st, "plain", "makes the store delete what is due")
 	round := 0
 	retire = func() {
+		// A store that has written once starts no merge in the background, which Compact would cancel.
+		oneShot, err := store.Open(t.Context(), config, "default", "test")
+		require.NoError(t, err)
+		defer oneShot.Close()
 		round++
-		put(t, st, "jobs/1", fmt.Sprint(round))
-		require.NoError(t, st.Compact(t.Context()))
+		put(t, oneShot, "jobs/1", fmt.Sprint(round))
+		require.NoError(t, oneShot.Compact(t.Context()))
+		synctest.Wait()
 	}
 	retire()
 	return st, retire, func() int { return link.Count(segmentDrops) }

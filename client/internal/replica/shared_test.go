@@ -24,6 +24,8 @@ type heldGet struct {
 	answer chan error
 }
 
+func (heldServer) Now() time.Time { return time.Now() }
+
 func (s heldServer) Get(ctx context.Context) (kube.Reply, error) {
 	get := heldGet{ctx: ctx, answer: make(chan error)}
 	s.gets <- get

@@ -50,11 +50,7 @@ type roll struct {
 func (r *reconciler) load(ctx context.Context, workload client.Object) (*baseline, error) {
 	stored := &corev1.ConfigMap{}
 	key := client.ObjectKey{Namespace: workload.GetNamespace(), Name: baselineName(workload.GetUID())}
-	if err := r.live.Get(ctx, key, stored); apierrors.IsNotFound(err) {
-		return &baseline{meta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, OwnerReferences: []metav1.OwnerReference{{
-			APIVersion: appsv1.SchemeGroupVersion.String(), Kind: r.kind.name, Name: workload.GetName(), UID: workload.GetUID(),
-		}}}}, nil
-	} else if err != nil {
+	if err := r.live.Get(ctx, key, stored); client.IgnoreNotFound(err) != nil {
 		return nil, fmt.Errorf("read the baseline: %w", err)
 	}
 	loaded := &baseline{}
@@ -62,6 +58,11 @@ func (r *reconciler) load(ctx context.Context, workload client.Object) (*baselin
 		loaded = &baseline{}
 	}
 	loaded.meta = stored.ObjectMeta
+	loaded.meta.Namespace, loaded.meta.Name = key.Namespace, key.Name
+	// A stored one that had lost its owner would be taken for an orphan.
+	loaded.meta.OwnerReferences = []metav1.OwnerReference{{
+		APIVersion: appsv1.SchemeGroupVersion.String(), Kind: r.kind.name, Name: workload.GetName(), UID: workload.GetUID(),
+	}}
 	return loaded, nil
 }
 

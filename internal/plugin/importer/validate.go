@@ -137,10 +137,6 @@ func (im *Import) checkSize(present *store.Snapshot, steps []Step) error {
 			case Delete:
 				draft.Delete(draft.Keys.Get(s.Key))
 			default:
-				// The API server checks the types of plain keys only.
-				if err := format.CheckType(draft.Spec.Types, s.Key, im.values[s.Key]); err != nil && draft.Keys.Packed.Prefixes.Cover(s.Key) {
-					return fmt.Errorf("%.520q: %w: %w", s.Key, store.ErrInvalid, err)
-				}
 				draft.Put(s.Key, im.values[s.Key])
 				im.restoreAttributes(draft, s.Key)
 			}
