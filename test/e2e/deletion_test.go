@@ -22,12 +22,12 @@ func TestGarbageCollectorHonoursBothDeletionPolicies(t *testing.T) {
 			}
 			const contents = `kubectl get configmaps --field-selector metadata.name!=kube-root-ca.crt -o 'jsonpath={range .items[*]}{.metadata.name}={.data.k} {end}'`
 			w.apply(state("Delete"))
-			w.await(contents, "deleted=ours foreign=theirs retained=ours retained-later=ours")
+			w.await(contents, "deleted=ours foreign=theirs retained=ours retained-later=ours shop.history.appstate.dev=")
 			w.apply(state("Retain"))
 			w.await(`kubectl get configmap retained-later -o 'jsonpath={.metadata.ownerReferences}'`, "")
 
 			w.run("kubectl delete appstate shop --cascade=" + cascade)
-			w.await(`kubectl get configmap deleted --ignore-not-found -o name`, "")
+			w.await(`kubectl get configmap deleted shop.history.appstate.dev --ignore-not-found -o name`, "")
 			assert.Equal(t, "foreign=theirs retained=ours retained-later=ours", w.run(contents))
 			assert.Empty(t, w.run(`kubectl get configmaps -o 'jsonpath={.items[*].metadata.ownerReferences}'`), "the collector may yet take one")
 		})

@@ -16,7 +16,7 @@ const module = "github.com/appstate-dev/appstate"
 // The app has the release's examples and its dependencies' versions, and imports
 // every package that the release had.
 func TestReleasedProgramsCompileAgainstTodaysLibrary(t *testing.T) {
-	list := exec.CommandContext(t.Context(), "go", "list", "./apis/...", "./client/...", "./controller")
+	list := exec.CommandContext(t.Context(), "go", "list", "./apis/...", "./client/...", "./client/informers", "./client/clientset/versioned", "./controller")
 	list.Dir, list.Env = released.source, append(os.Environ(), "GOWORK=off")
 	packages, err := list.Output()
 	require.NoError(t, err)
