@@ -94,7 +94,7 @@ func newManager(config *rest.Config, o options) (ctrl.Manager, error) {
 }
 
 func setup(ctx context.Context, manager ctrl.Manager, o options) error {
-	blocks, err := content.NewCache(manager.GetConfig(), manager.GetAPIReader(), content.MaxBytes)
+	blocks, err := content.NewCache(manager.GetConfig(), content.MaxBytes)
 	if err != nil {
 		return err
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/lsm"
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
 
@@ -60,7 +61,7 @@ func (w *world) compact() {
 
 func (w *world) blocks() []format.Block {
 	w.Helper()
-	packed, err := format.DecodePacked(w.state("shop").Extensions)
+	packed, err := lsm.Decode(w.state("shop").Extensions)
 	require.NoError(w, err)
 	return slices.Collect(packed.Blocks())
 }

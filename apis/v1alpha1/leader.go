@@ -38,8 +38,7 @@ type Leader struct {
 	// +kubebuilder:validation:XValidation:rule="self.all(k, self[k].size() <= 1024)",message="an address must be at most 1024 characters"
 	Addresses map[string]string `json:"addresses,omitempty"`
 
-	// Term, with a capital, is set while the AppState has packed keys. Programs that do
-	// not know them fail to read it, where they would otherwise take those keys for absent.
+	// Term, with a capital, means nothing. Some stored AppStates with packed keys have it.
 	// +optional
 	// +kubebuilder:validation:MaxLength=64
 	Guard string `json:"Term,omitempty"`

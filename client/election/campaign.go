@@ -12,10 +12,10 @@ import (
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/kube"
 	"github.com/appstate-dev/appstate/internal/lease"
-	"github.com/appstate-dev/appstate/internal/txn"
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
@@ -59,7 +59,7 @@ func newCandidate(ctx context.Context, st *store.Store, config Config) (_ *candi
 	if c.leases, err = leaseClient(st); err != nil {
 		return nil, err
 	}
-	if c.records, err = kube.New(st.RESTConfig(), kube.AppStates, st.Namespace(), st.Name()); err != nil {
+	if c.records, err = kube.New(engine.Of(st).Config(), kube.AppStates, st.Namespace(), st.Name()); err != nil {
 		return nil, err
 	}
 	c.log = logr.FromContextOrDiscard(ctx).WithValues("appstate", st.Namespace()+"/"+st.Name(), "identity", c.config.Identity)
@@ -114,10 +114,10 @@ func (c *candidate) round(ctx context.Context, m *lease.Monitor, once bool) (*Te
 	}
 	first = cmp.Or(first, m.Latest())
 	for {
-		seen, snapshot := m.Latest(), c.st.Snapshot()
-		if c.vacant(seen.Lease) || c.remaining(seen, snapshot.Leader()) <= 0 {
+		seen, snapshot := m.Latest(), engine.Of(c.st).Snapshot()
+		if c.vacant(seen.Lease) || c.remaining(seen, snapshot.Object().Leader) <= 0 {
 			var err error
-			if snapshot, err = c.st.Refresh(ctx); err != nil {
+			if snapshot, err = engine.Of(c.st).Refresh(ctx); err != nil {
 				return nil, err
 			}
 		} else if once && seen != first && seen.Lease.Nonce() != "" {
@@ -125,9 +125,9 @@ func (c *candidate) round(ctx context.Context, m *lease.Monitor, once bool) (*Te
 		}
 
 		var expired <-chan time.Time
-		if snapshot.UID() != "" {
-			remaining := c.remaining(seen, snapshot.Leader())
-			if wait := (*txn.Snapshot)(snapshot).UntilTokens(); remaining <= 0 && wait > 0 {
+		if snapshot.Object().Exists() {
+			remaining := c.remaining(seen, snapshot.Object().Leader)
+			if wait := snapshot.UntilTokens(); remaining <= 0 && wait > 0 {
 				if !waiting.Sleep(ctx, wait) {
 					return nil, ctx.Err()
 				}
@@ -183,8 +183,8 @@ func recordedDuration(record v1alpha1.Leader) time.Duration {
 }
 
 // take takes the Lease from the state seen, and claims the term after snapshot's.
-func (c *candidate) take(ctx context.Context, seen *lease.Observation, snapshot *store.Snapshot) (*Term, error) {
-	l, previous := seen.Lease, snapshot.Leader()
+func (c *candidate) take(ctx context.Context, seen *lease.Observation, snapshot *engine.Snapshot) (*Term, error) {
+	l, previous := seen.Lease, snapshot.Object().Leader
 	if l == nil {
 		l = format.NewLease(c.st.Namespace(), c.st.Name())
 		if format.HadElection(previous) || seen.DeletedDuration > 0 {
@@ -197,7 +197,7 @@ func (c *candidate) take(ctx context.Context, seen *lease.Observation, snapshot 
 
 	c.nonce, c.predecessor = rand.Text(), previous.Nonce
 	claim := format.Claim{
-		Fence:  format.Fence{Namespace: c.st.Namespace(), Name: c.st.Name(), UID: snapshot.UID(), Term: previous.Term + 1, Nonce: c.nonce},
+		Fence:  format.Fence{Namespace: c.st.Namespace(), Name: c.st.Name(), UID: snapshot.Object().Meta.UID, Term: previous.Term + 1, Nonce: c.nonce},
 		Holder: c.config.Identity, LeaseDuration: c.config.LeaseDuration,
 	}
 	sent := time.Now()
@@ -208,7 +208,7 @@ func (c *candidate) take(ctx context.Context, seen *lease.Observation, snapshot 
 	holder := lease.NewHolder(c.leases, taken, claim, c.config.timing().AttemptTimeout())
 	term := newTerm(c.config, &record{st: c.st, api: c.records, Claim: claim}, holder,
 		lease.StartHeartbeat(c.config.timing(), sent, holder.Renew, c.log))
-	term.token = (*txn.Snapshot)(snapshot).Object().Meta.TokenOfTerm(claim.Fence.Term)
+	term.token = snapshot.Object().Meta.TokenOfTerm(claim.Fence.Term)
 
 	claiming, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -250,7 +250,7 @@ func (c *candidate) release(ctx context.Context, t *Term) {
 }
 
 func leaseClient(st *store.Store) (*kube.Client, error) {
-	return kube.New(st.RESTConfig(), kube.Leases, st.Namespace(), format.LeaseName(st.Name()))
+	return kube.New(engine.Of(st).Config(), kube.Leases, st.Namespace(), format.LeaseName(st.Name()))
 }
 
 // whileOpen returns a context that also ends when the store is closed.

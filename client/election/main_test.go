@@ -21,6 +21,7 @@ import (
 	"github.com/appstate-dev/appstate/client/election"
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/client/store/storetest"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/testing/faults"
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
@@ -75,7 +76,7 @@ func newShop(t *testing.T) *shop {
 func simulate(t *testing.T, test func(*testing.T, *shop)) {
 	synctest.Test(t, func(t *testing.T) {
 		st := storetest.New(t)
-		test(t, &shop{t: t, config: st.RESTConfig(), namespace: st.Namespace(), name: st.Name()})
+		test(t, &shop{t: t, config: engine.Of(st).Config(), namespace: st.Namespace(), name: st.Name()})
 	})
 }
 

@@ -7,11 +7,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/appstate-dev/appstate/client/internal/outcome"
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/kube"
 	"github.com/appstate-dev/appstate/internal/lease"
+	"github.com/appstate-dev/appstate/internal/outcome"
 )
 
 // Term is one period of leadership. It has the methods of [store.Handle], which
@@ -41,7 +42,8 @@ type handle = store.Handle
 
 func newTerm(config Config, r *record, holder *lease.Holder, heartbeat *lease.Heartbeat) *Term {
 	t := &Term{st: r.st, config: config, record: r, holder: holder, heartbeat: heartbeat, publishing: make(chan struct{}, 1)}
-	t.handle = t.st.Fenced(t.Fence()).Guarded(t.Err)
+	t.handle = t.st.Fenced(t.Fence())
+	engine.Of(t.handle).Guard = t.Err
 	t.whyOver = sync.OnceValue(func() error {
 		err := heartbeat.Err()
 		if errors.Is(err, store.ErrNotLeader) {

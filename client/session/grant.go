@@ -6,7 +6,9 @@ import (
 	"fmt"
 
 	"github.com/appstate-dev/appstate/client/store"
-	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/engine"
+	"github.com/appstate-dev/appstate/internal/locks"
+	"github.com/appstate-dev/appstate/internal/outcome"
 )
 
 var errReleased = errors.New("it was released")
@@ -18,7 +20,7 @@ type Grant struct {
 	*handle
 
 	session *Session
-	record  format.Grant
+	record  locks.Grant
 	held    context.Context
 	cancel  context.CancelCauseFunc
 }
@@ -27,10 +29,11 @@ type Grant struct {
 type handle = store.Handle
 
 // newGrant returns a grant whose context ends when Err is called after its loss.
-func (s *Session) newGrant(record format.Grant) *Grant {
+func (s *Session) newGrant(record locks.Grant) *Grant {
 	g := &Grant{session: s, record: record}
 	g.held, g.cancel = context.WithCancelCause(context.Background())
-	g.handle = s.st.Fenced(g.Fence()).Guarded(g.Err)
+	g.handle = s.st.Fenced(g.Fence())
+	engine.Of(g.handle).Guard = g.Err
 	return g
 }
 
@@ -64,7 +67,7 @@ func (g *Grant) Err() error {
 }
 
 func (g *Grant) end(reason error) {
-	g.cancel(fmt.Errorf("%w: the grant with token %d is over: %w", store.ErrNotLeader, g.Token(), reason))
+	g.cancel(outcome.NotHeld(fmt.Errorf("the grant with token %d is over: %w", g.Token(), reason)))
 }
 
 // watch ends the grant's context as soon as anything shows that it is over.

@@ -11,8 +11,9 @@ import (
 
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/format"
-	"github.com/appstate-dev/appstate/internal/sessions"
-	"github.com/appstate-dev/appstate/internal/txn"
+	"github.com/appstate-dev/appstate/internal/locks"
+	"github.com/appstate-dev/appstate/internal/outcome"
+	"github.com/appstate-dev/appstate/internal/state"
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
@@ -40,29 +41,31 @@ type Lock struct {
 type call struct {
 	*Session
 	name    string
-	shape   format.Shape
-	request format.Request
+	shape   locks.Shape
+	request locks.Request
 }
 
 // newCall returns once the AppState may issue tokens.
-func (s *Session) newCall(ctx context.Context, name string, shape format.Shape) (call, error) {
-	c := call{Session: s, name: name, shape: shape, request: format.Request{Session: s.ID(), Number: s.requests.Add(1)}}
-	if shape.Slots < 1 || shape.Slots > format.MaxSlots {
-		return c, sessions.Invalid(fmt.Errorf("%v: the number must be from 1 to %d", shape, format.MaxSlots))
+func (s *Session) newCall(ctx context.Context, name string, shape locks.Shape) (call, error) {
+	c := call{Session: s, name: name, shape: shape, request: locks.Request{Session: s.ID(), Number: s.requests.Add(1)}}
+	if shape.Slots < 1 || shape.Slots > locks.MaxSlots {
+		return c, outcome.Invalid(fmt.Errorf("%v: the number must be from 1 to %d", shape, locks.MaxSlots))
 	}
 	if err := format.CheckName(name); err != nil {
-		return c, sessions.Invalid(err)
+		return c, outcome.Invalid(err)
 	}
-	if wait := (*txn.Snapshot)(s.st.Snapshot()).UntilTokens(); wait > 0 && !waiting.Sleep(ctx, wait) {
+	if wait := s.engine.Snapshot().UntilTokens(); wait > 0 && !waiting.Sleep(ctx, wait) {
 		return c, ctx.Err()
 	}
 	return c, nil
 }
 
-func (c call) acquire(d *format.Draft) error { return d.Acquire(c.name, c.shape, c.request) }
+func (c call) acquire(d *state.Draft) error {
+	return d.EditSessions(locks.Acquire(c.name, c.shape, c.request))
+}
 
 func (c call) withdraw() <-chan error {
-	return c.free(func(d *format.Draft) { d.Withdraw(c.name, c.request) })
+	return c.free(locks.Withdraw(c.name, c.request))
 }
 
 // Lock waits for the lock of that name. Callers are served in the order in which they were
@@ -88,7 +91,7 @@ func (s *Session) lock(ctx context.Context, name string, opts []LockOption, enqu
 	for _, opt := range opts {
 		opt(&o)
 	}
-	c, err := s.newCall(ctx, name, format.Shape{Slots: o.slots})
+	c, err := s.newCall(ctx, name, locks.Shape{Slots: o.slots})
 	if err != nil {
 		return nil, err
 	}
@@ -119,11 +122,11 @@ func (s *Session) lock(ctx context.Context, name string, opts []LockOption, enqu
 // await waits until the request, which is queued, has been granted.
 func (c call) await(ctx context.Context) (*Grant, error) {
 	for {
-		snapshot := c.st.Snapshot()
+		all, outdated := c.latest()
 		if err := cmp.Or(c.Err(), ctx.Err()); err != nil {
 			return nil, err
 		}
-		lock := sessions.State(snapshot).Lock(c.name)
+		lock := all.Lock(c.name)
 		if grants := lock.GrantsTo(c.request); len(grants) > 0 {
 			return c.newGrant(grants[0]), nil
 		}
@@ -131,7 +134,7 @@ func (c call) await(ctx context.Context) (*Grant, error) {
 			c.live.Abandon(errRequestGone)
 		}
 		select {
-		case <-snapshot.Outdated():
+		case <-outdated:
 		case <-c.Context().Done():
 		case <-ctx.Done():
 		}
@@ -147,11 +150,11 @@ func (c call) try(ctx context.Context) (stored bool, err error) {
 		start = time.Now()
 		// first is the queue as it was first seen. A session that joined it later has
 		// thereby shown that it is alive.
-		first []format.Request
+		first []locks.Request
 	)
 	for {
-		var queue []format.Request
-		landed, err := c.update(ctx, func(d *format.Draft) error {
+		var queue []locks.Request
+		landed, err := c.update(ctx, func(d *state.Draft) error {
 			lock := d.Sessions.Lock(c.name)
 			if queue = lock.Queue(); lock.Shape == c.shape && len(queue) >= c.shape.Slots && !slices.Contains(queue, c.request) {
 				return ErrTaken
@@ -171,7 +174,7 @@ func (c call) try(ctx context.Context) (stored bool, err error) {
 	}
 }
 
-func (c call) probe(requests []format.Request) {
+func (c call) probe(requests []locks.Request) {
 	for _, request := range requests {
 		c.live.Probe(request.Session)
 	}
@@ -179,17 +182,17 @@ func (c call) probe(requests []format.Request) {
 
 // awaitRoom returns nil when a slot looks free, and ErrTaken when enough of those in the
 // queue have shown since start that they are alive.
-func (c call) awaitRoom(ctx context.Context, start time.Time, first []format.Request) error {
+func (c call) awaitRoom(ctx context.Context, start time.Time, first []locks.Request) error {
 	// The monitor forgets a session that it no longer watches.
 	shown := map[string]bool{}
 	for {
-		snapshot := c.st.Snapshot()
+		all, outdated := c.latest()
 		renewed, observed := c.live.RenewedSince(start)
-		queue := sessions.State(snapshot).Lock(c.name).Queue()
+		queue := all.Lock(c.name).Queue()
 		if err := cmp.Or(c.Err(), ctx.Err()); err != nil || len(queue) < c.shape.Slots {
 			return err
 		}
-		alive := slices.DeleteFunc(queue, func(r format.Request) bool {
+		alive := slices.DeleteFunc(queue, func(r locks.Request) bool {
 			shown[r.Session] = shown[r.Session] || renewed(r.Session)
 			return slices.Contains(first, r) && !shown[r.Session]
 		})
@@ -197,7 +200,7 @@ func (c call) awaitRoom(ctx context.Context, start time.Time, first []format.Req
 			return ErrTaken
 		}
 		select {
-		case <-snapshot.Outdated():
+		case <-outdated:
 		case <-observed:
 		case <-c.Context().Done():
 		case <-ctx.Done():

@@ -14,9 +14,10 @@ import (
 	"github.com/appstate-dev/appstate/client/session"
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/client/store/storetest"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/kube"
-	"github.com/appstate-dev/appstate/internal/sessions"
+	"github.com/appstate-dev/appstate/internal/locks"
 	"github.com/appstate-dev/appstate/internal/testing/faults"
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
@@ -60,15 +61,15 @@ func newShop(t *testing.T) *shop {
 func simulate(t *testing.T, test func(*testing.T, *shop)) {
 	synctest.Test(t, func(t *testing.T) {
 		st := storetest.New(t)
-		test(t, &shop{Store: st, t: t, config: st.RESTConfig()})
+		test(t, &shop{Store: st, t: t, config: engine.Of(st).Config()})
 	})
 }
 
-func (s *shop) state() format.Sessions {
+func (s *shop) state() locks.Sessions {
 	s.t.Helper()
-	snapshot, err := s.Refresh(s.t.Context())
+	snapshot, err := engine.Of(s.Store).Refresh(s.t.Context())
 	require.NoError(s.t, err)
-	return sessions.State(snapshot)
+	return snapshot.Object().Sessions
 }
 
 func (s *shop) awaitQueue(lock string, length int) {

@@ -8,8 +8,11 @@ import (
 	"slices"
 
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
-	"github.com/appstate-dev/appstate/internal/sessions"
+	"github.com/appstate-dev/appstate/internal/locks"
+	"github.com/appstate-dev/appstate/internal/outcome"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // Member is one session in a group.
@@ -26,13 +29,13 @@ type Member struct {
 // an address, has up to 1,024 bytes, and joining again replaces it. A group is named as a
 // lock is. After [store.ErrOutcomeUnknown], calling Join or [Session.Leave] is safe.
 func (s *Session) Join(ctx context.Context, group string, value []byte) error {
-	err := sessions.Invalid(format.CheckName(group))
-	if len(value) > format.MaxMemberBytes {
-		err = fmt.Errorf("%w: the value has %d bytes, and the limit is %d", store.ErrTooLarge, len(value), format.MaxMemberBytes)
+	err := outcome.Invalid(format.CheckName(group))
+	if len(value) > locks.MaxMemberBytes {
+		err = fmt.Errorf("%w: the value has %d bytes, and the limit is %d", store.ErrTooLarge, len(value), locks.MaxMemberBytes)
 	}
 	if err == nil {
-		member := format.Member{Group: group, Session: s.ID(), Value: bytes.Clone(value)}
-		_, err = s.update(ctx, func(d *format.Draft) error { return d.Join(member) })
+		member := locks.Member{Group: group, Session: s.ID(), Value: bytes.Clone(value)}
+		_, err = s.update(ctx, func(d *state.Draft) error { return d.EditSessions(locks.Join(member)) })
 	}
 	return s.wrap(fmt.Sprintf("join %.260q", group), err)
 }
@@ -40,7 +43,7 @@ func (s *Session) Join(ctx context.Context, group string, value []byte) error {
 // Leave takes the session out of a group, if it is a member. If ctx ends first, that goes
 // on in the background.
 func (s *Session) Leave(ctx context.Context, group string) error {
-	return s.wrap(fmt.Sprintf("leave %.260q", group), await(ctx, s.free(func(d *format.Draft) { d.Leave(group, s.ID()) })))
+	return s.wrap(fmt.Sprintf("leave %.260q", group), await(ctx, s.free(locks.Leave(group, s.ID()))))
 }
 
 // Members yields a group's present members, in the order in which they joined, and again
@@ -53,14 +56,14 @@ func (s *Session) Leave(ctx context.Context, group string) error {
 func Members(ctx context.Context, st *store.Store, group string) iter.Seq2[[]Member, error] {
 	return func(yield func([]Member, error) bool) {
 		var (
-			snapshot *store.Snapshot
+			snapshot *engine.Snapshot
 			last     []Member
 		)
-		err := sessions.Invalid(format.CheckName(group))
+		err := outcome.Invalid(format.CheckName(group))
 		if err == nil {
-			snapshot, err = st.Refresh(ctx)
+			snapshot, err = engine.Of(st).Refresh(ctx)
 		}
-		for first := true; err == nil; first, snapshot = false, st.Snapshot() {
+		for first := true; err == nil; first, snapshot = false, engine.Of(st).Snapshot() {
 			if members := membersOf(snapshot, group); first || !slices.EqualFunc(members, last, Member.equal) {
 				if last = members; !yield(membersOf(snapshot, group), nil) {
 					return
@@ -78,11 +81,11 @@ func Members(ctx context.Context, st *store.Store, group string) iter.Seq2[[]Mem
 	}
 }
 
-func membersOf(snapshot *store.Snapshot, group string) (members []Member) {
-	state := sessions.State(snapshot)
-	for _, m := range state.Members {
+func membersOf(snapshot *engine.Snapshot, group string) (members []Member) {
+	all := snapshot.Object().Sessions
+	for _, m := range all.Members {
 		if m.Group == group {
-			members = append(members, Member{Session: m.Session, Identity: state.Get(m.Session).Identity, Value: bytes.Clone(m.Value)})
+			members = append(members, Member{Session: m.Session, Identity: all.Get(m.Session).Identity, Value: bytes.Clone(m.Value)})
 		}
 	}
 	return members

@@ -11,14 +11,18 @@ import (
 	"github.com/go-logr/logr"
 
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/lease"
+	"github.com/appstate-dev/appstate/internal/locks"
+	"github.com/appstate-dev/appstate/internal/outcome"
 	"github.com/appstate-dev/appstate/internal/sessions"
+	"github.com/appstate-dev/appstate/internal/state"
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
 // ErrEnded means that the session is over: it was closed, or could not be renewed.
-var ErrEnded = sessions.ErrEnded
+var ErrEnded = locks.ErrSessionEnded
 
 // Config describes a session. The zero value is valid. Sessions of one AppState may differ:
 // each is judged by its own LeaseDuration.
@@ -44,9 +48,10 @@ type Config struct {
 // [store.Ephemeral] keys go when it ends. It is safe for concurrent use, and one is enough
 // for a process.
 type Session struct {
-	st   *store.Store
-	live *sessions.Session
-	log  logr.Logger
+	st     *store.Store
+	engine *engine.Handle
+	live   *sessions.Session
+	log    logr.Logger
 	// requests numbers the calls for a lock.
 	requests atomic.Int64
 }
@@ -59,17 +64,17 @@ type Session struct {
 // and with [store.ErrUnsupported] if the cluster's CRDs are too old. Beside the store's rights
 // it needs get, list, watch, create, patch and delete on appstateheartbeats.
 func Open(ctx context.Context, st *store.Store, config Config) (*Session, error) {
-	s := &Session{st: st}
+	s := &Session{st: st, engine: engine.Of(st)}
 	identity, err := lease.IdentityOrHostname(config.Identity)
 	if err != nil {
 		return nil, s.wrap("open a session", err)
 	}
 	timing, err := lease.Timing{Duration: config.LeaseDuration, Deadline: config.RenewDeadline, Interval: config.RenewInterval}.Complete()
 	if err = cmp.Or(format.CheckIdentity(identity), err); err != nil {
-		return nil, s.wrap("open a session", sessions.Invalid(err))
+		return nil, s.wrap("open a session", outcome.Invalid(err))
 	}
 	s.log = logr.FromContextOrDiscard(ctx).WithValues("appstate", st.Namespace()+"/"+st.Name(), "identity", identity)
-	if s.live, err = sessions.Open(ctx, st, identity, timing, s.log); err != nil {
+	if s.live, err = sessions.Open(ctx, s.engine.Engine, identity, timing, s.log); err != nil {
 		return nil, s.wrap("open a session", err)
 	}
 	return s, nil
@@ -141,6 +146,12 @@ func (s *Session) Expiry() time.Time { return s.live.Expiry() }
 // called again.
 func (s *Session) Close() { s.live.Close(context.Background()) }
 
+// latest returns the latest sessions that the store has seen, and a channel that is closed when they may have changed.
+func (s *Session) latest() (locks.Sessions, <-chan struct{}) {
+	snapshot := s.engine.Snapshot()
+	return snapshot.Object().Sessions, snapshot.Outdated()
+}
+
 // whileAlive returns a context that also ends with the session.
 func (s *Session) whileAlive(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -148,12 +159,12 @@ func (s *Session) whileAlive(ctx context.Context) (context.Context, context.Canc
 	return ctx, func() { stop(); cancel(nil) }
 }
 
-// update commits a transition that is safe to repeat, and reports whether it may have been stored.
-func (s *Session) update(ctx context.Context, change func(*format.Draft) error) (stored bool, err error) {
+// update commits an edit that is safe to repeat, and reports whether it may have been stored.
+func (s *Session) update(ctx context.Context, edit func(*state.Draft) error) (stored bool, err error) {
 	ctx, cancel := s.whileAlive(ctx)
 	defer cancel()
 	for backoff := (waiting.Backoff{}); s.Err() == nil; {
-		err = sessions.Update(ctx, s.st, change)
+		err = s.engine.Apply(ctx, engine.Ordinary, edit)
 		unknown := errors.Is(err, store.ErrOutcomeUnknown)
 		stored = stored || unknown || err == nil
 		if !unknown || !backoff.Wait(ctx, err) {
@@ -165,10 +176,10 @@ func (s *Session) update(ctx context.Context, change func(*format.Draft) error) 
 
 // free gives something up in the background, for as long as the session lives. If the server
 // refuses, the session is abandoned, so that nothing stays held for ever.
-func (s *Session) free(change func(*format.Draft)) <-chan error {
+func (s *Session) free(transition locks.Transition) <-chan error {
 	result := make(chan error, 1)
 	started := s.live.Go(func() {
-		err := sessions.Free(s.Context(), s.st, change)
+		err := sessions.Free(s.Context(), s.engine.Engine, func(d *state.Draft) error { return d.EditSessions(transition) })
 		if s.Err() != nil {
 			err = nil
 		} else if err != nil {

@@ -9,8 +9,7 @@ import (
 	"sync"
 
 	"github.com/appstate-dev/appstate/client/store"
-	"github.com/appstate-dev/appstate/internal/format"
-	"github.com/appstate-dev/appstate/internal/sessions"
+	"github.com/appstate-dev/appstate/internal/locks"
 )
 
 var errRecalled = errors.New("the partition is moving to another session")
@@ -35,7 +34,7 @@ func (p *Partition) Index() int { return p.record.Partition }
 // name is in use with another n, or as a lock.
 func (s *Session) Share(ctx context.Context, name string, n int, work func(ctx context.Context, p *Partition) error) error {
 	operation := fmt.Sprintf("share %.260q", name)
-	c, err := s.newCall(ctx, name, format.Shape{Slots: n, Partitioned: true})
+	c, err := s.newCall(ctx, name, locks.Shape{Slots: n, Partitioned: true})
 	if err != nil {
 		return s.wrap(operation, err)
 	}
@@ -70,11 +69,12 @@ func (c call) serve(ctx context.Context, work func(context.Context, *Partition) 
 	)
 	// Time all the other sharers now. If they have all crashed, they then expire together,
 	// and not one after another.
-	c.probe(sessions.State(c.st.Snapshot()).Lock(c.name).Waiters)
+	first, _ := c.latest()
+	c.probe(first.Lock(c.name).Waiters)
 
 	for ctx.Err() == nil && c.Err() == nil {
-		snapshot := c.st.Snapshot()
-		lock := sessions.State(snapshot).Lock(c.name)
+		all, outdated := c.latest()
+		lock := all.Lock(c.name)
 		if !slices.Contains(lock.Waiters, c.request) && c.Err() == nil {
 			c.live.Abandon(errRequestGone)
 		}
@@ -90,7 +90,7 @@ func (c call) serve(ctx context.Context, work func(context.Context, *Partition) 
 						failed.Do(func() { failure = err })
 						stop()
 					} else if ctx.Err() == nil {
-						c.free(func(d *format.Draft) { d.Release(c.name, record) })
+						c.free(locks.Release(c.name, record))
 					}
 				})
 			}
@@ -100,7 +100,7 @@ func (c call) serve(ctx context.Context, work func(context.Context, *Partition) 
 		}
 		recalls = stillStored
 		select {
-		case <-snapshot.Outdated():
+		case <-outdated:
 		case <-ctx.Done():
 		}
 	}
@@ -111,7 +111,7 @@ func (c call) serve(ctx context.Context, work func(context.Context, *Partition) 
 
 // hold runs the work for one grant, and returns when that is over or ctx has ended. The
 // error is that of work which failed before then.
-func (c call) hold(ctx context.Context, record format.Grant, work func(context.Context, *Partition) error) error {
+func (c call) hold(ctx context.Context, record locks.Grant, work func(context.Context, *Partition) error) error {
 	grant := c.newGrant(record)
 	defer grant.end(errReleased)
 	if record.Recalled || ctx.Err() != nil || grant.Err() != nil {

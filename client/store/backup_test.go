@@ -17,9 +17,9 @@ import (
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/client/store/storetest"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/testing/faults"
-	"github.com/appstate-dev/appstate/internal/txn"
 )
 
 func (s *shop) segmentsLabelled(selector string) []v1alpha1.AppStateSegment {
@@ -169,7 +169,7 @@ func TestNearTheManifestsBoundTheOldestRetiredSegmentsGoEarly(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		st, retire, deletions := retiringStore(t)
-		retired := func() []format.Names { return (*txn.Snapshot)(st.Snapshot()).Object().Keys.Packed.Retired }
+		retired := func() []format.Names { return engine.Of(st).Snapshot().Object().Keys.Packed.Retired }
 		for range 90 {
 			retire()
 		}

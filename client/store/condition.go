@@ -1,23 +1,20 @@
 package store
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
 	"time"
 
-	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // A PutOption is a condition on a put, [IfVersion] or [IfAbsent], or says when the key
 // ends: [TTL] or [Ephemeral].
 type PutOption interface {
-	allowPut(*write) error
+	setPut(*state.Condition, *state.Lifetime)
 }
 
 // A DeleteOption is a condition on a delete: [IfVersion].
 type DeleteOption interface {
-	allowDelete(*write) error
+	setDelete(*state.Condition)
 }
 
 // A WriteOption suits both a put and a delete.
@@ -26,13 +23,18 @@ type WriteOption interface {
 	DeleteOption
 }
 
-// write is one put or delete, as its options see it.
-type write struct {
-	draft *format.Draft
-	// current is nil if the key is absent.
-	current *format.Record
-	// attributes are those that a put gives the key.
-	attributes format.Attributes
+func putOptions(opts []PutOption) (c state.Condition, l state.Lifetime) {
+	for _, opt := range opts {
+		opt.setPut(&c, &l)
+	}
+	return c, l
+}
+
+func deleteOptions(opts []DeleteOption) (c state.Condition) {
+	for _, opt := range opts {
+		opt.setDelete(&c)
+	}
+	return c
 }
 
 // IfVersion makes a write fail with [ErrVersionMismatch] unless the key exists
@@ -41,19 +43,8 @@ func IfVersion(version Version) WriteOption { return ifVersion(version) }
 
 type ifVersion Version
 
-func isIfVersion(opt PutOption) bool {
-	_, is := opt.(ifVersion)
-	return is
-}
-
-func (v ifVersion) allowDelete(w *write) error { return v.allowPut(w) }
-
-func (v ifVersion) allowPut(w *write) error {
-	if w.current == nil || w.draft.Keys.Version(w.current) != string(v) {
-		return ErrVersionMismatch
-	}
-	return nil
-}
+func (v ifVersion) setDelete(c *state.Condition)                 { c.Versions = append(c.Versions, string(v)) }
+func (v ifVersion) setPut(c *state.Condition, _ *state.Lifetime) { v.setDelete(c) }
 
 // IfAbsent makes a put fail with [ErrExists] if an app has written the key. A
 // default does not count.
@@ -61,12 +52,7 @@ func IfAbsent() PutOption { return ifAbsent{} }
 
 type ifAbsent struct{}
 
-func (ifAbsent) allowPut(w *write) error {
-	if w.current != nil && !w.current.IsDefault() {
-		return ErrExists
-	}
-	return nil
-}
+func (ifAbsent) setPut(c *state.Condition, _ *state.Lifetime) { c.Absent = true }
 
 // TTL makes the key expire after a time, which must be positive. It is never early by the
 // API server's clock, and may be a second late. A later put without a TTL clears the expiry,
@@ -75,13 +61,7 @@ func TTL(duration time.Duration) PutOption { return ttl(duration) }
 
 type ttl time.Duration
 
-func (t ttl) allowPut(w *write) error {
-	if t <= 0 {
-		return fmt.Errorf("%w: the TTL is %v, and must be positive", ErrInvalid, time.Duration(t))
-	}
-	w.attributes.Expires = w.draft.Time.Add(time.Duration(t)).UnixMilli() + 1
-	return nil
-}
+func (t ttl) setPut(_ *state.Condition, l *state.Lifetime) { l.TTL = new(time.Duration(t)) }
 
 // Ephemeral has the key deleted when the session with this ID ends (see package session).
 // The put fails with [ErrNotLeader] if the session has ended already. A later put without
@@ -90,24 +70,4 @@ func Ephemeral(sessionID string) PutOption { return ephemeral(sessionID) }
 
 type ephemeral string
 
-func (e ephemeral) allowPut(w *write) error {
-	if e == "" {
-		return invalid(errors.New("the session's ID is empty"))
-	}
-	if w.draft.Sessions.Get(string(e)) == nil {
-		return fmt.Errorf("%w: %w", ErrNotLeader, format.ErrSessionEnded)
-	}
-	w.attributes.Ephemeral = string(e)
-	return nil
-}
-
-// keepEnd keeps a key's expiry and its session, and overrules an earlier [TTL] for that.
-type keepEnd struct{}
-
-func (keepEnd) allowPut(w *write) error {
-	if w.current != nil {
-		w.attributes.Expires = cmp.Or(w.current.Expires, w.attributes.Expires)
-		w.attributes.Ephemeral = w.current.Ephemeral
-	}
-	return nil
-}
+func (e ephemeral) setPut(_ *state.Condition, l *state.Lifetime) { l.Session = new(string(e)) }

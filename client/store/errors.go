@@ -1,15 +1,8 @@
 package store
 
 import (
-	"errors"
-	"fmt"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
-	"github.com/appstate-dev/appstate/client/internal/commit"
-	"github.com/appstate-dev/appstate/client/internal/outcome"
 	"github.com/appstate-dev/appstate/internal/format"
-	"github.com/appstate-dev/appstate/internal/kube"
+	"github.com/appstate-dev/appstate/internal/outcome"
 )
 
 // The errors to match with [errors.Is]. None of them matches another.
@@ -41,19 +34,6 @@ var (
 	ErrClosed = outcome.ErrClosed
 )
 
-// classify gives the server's refusal of a commit the error to match it by.
-func classify(err error) error {
-	refusal, ok := errors.AsType[*commit.RefusedError](err)
-	switch {
-	case errors.Is(err, ErrUnsupported):
-	case ok && kube.TooLarge(err):
-		return fmt.Errorf("%w, but the server's is lower: %w", tooLarge(refusal.Size), err)
-	case ok && (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)):
-		return invalid(err)
-	}
-	return err
-}
-
-func invalid(err error) error { return fmt.Errorf("%w: %w", ErrInvalid, err) }
-
-func keyError(key string, err error) error { return fmt.Errorf("%.520q: %w", key, err) }
+// TooLargeError matches [ErrTooLarge]. Its fields Bytes and Keys are what the AppState would have
+// held after the write, and MaxBytes and MaxKeys are the limits.
+type TooLargeError = outcome.TooLargeError

@@ -18,9 +18,9 @@ import (
 	"github.com/appstate-dev/appstate/client/session"
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/client/store/storetest"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/kube"
 	"github.com/appstate-dev/appstate/internal/testing/faults"
-	"github.com/appstate-dev/appstate/internal/txn"
 )
 
 // forEachKindOfKey runs a test on a simulated clock with a plain key, one in the journal and
@@ -43,14 +43,14 @@ func forEachKindOfKey(t *testing.T, test func(t *testing.T, st *store.Store, key
 }
 
 func peerThrough(t *testing.T, st *store.Store, link *faults.Link, opts ...store.Option) *store.Store {
-	peer, err := store.Open(t.Context(), link.Config(st.RESTConfig()), st.Namespace(), st.Name(), opts...)
+	peer, err := store.Open(t.Context(), link.Config(engine.Of(st).Config()), st.Namespace(), st.Name(), opts...)
 	require.NoError(t, err)
 	t.Cleanup(peer.Close)
 	return peer
 }
 
 func isStored(st *store.Store, key string) bool {
-	return (*txn.Snapshot)(st.Snapshot()).Object().Hiding(time.UnixMilli(1)).Keys.Get(key) != nil
+	return engine.Of(st).Snapshot().Object().Hiding(time.UnixMilli(1)).Keys.Get(key) != nil
 }
 
 func TestAKeyExpiresOnTimeByACommit(t *testing.T) {
@@ -154,7 +154,7 @@ func TestAPatchClearsAnExpiryAndADefaultNeverHasOne(t *testing.T) {
 		for _, key := range []string{"patched", "removed", "expired"} {
 			put(t, st, key, "1", store.TTL(time.Minute))
 		}
-		api, err := kube.New(st.RESTConfig(), kube.AppStates, st.Namespace(), st.Name())
+		api, err := kube.New(engine.Of(st).Config(), kube.AppStates, st.Namespace(), st.Name())
 		require.NoError(t, err)
 		require.NoError(t, errOf(api.Patch(t.Context(), types.MergePatchType, []byte(`{"data":{"patched":"2","removed":null}}`))))
 		time.Sleep(time.Hour)

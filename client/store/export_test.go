@@ -1,16 +1,13 @@
 package store
 
 // Queued returns how many transactions wait for their turn.
-func (s *Store) Queued() int {
-	transactions, _ := s.committer.Waiting()
-	return transactions
-}
+func (s *Store) Queued() int { return s.engine.Load().Transactions }
 
 // Backlog returns how many snapshots, and of what total size, watchers have yet to see.
-func (s *Store) Backlog() (snapshots, bytes int) { return s.replica.Backlog() }
+func (s *Store) Backlog() (snapshots, bytes int) {
+	load := s.engine.Load()
+	return load.Snapshots, load.SnapshotBytes
+}
 
 // Retrying reports whether the committer is waiting out a failure.
-func (s *Store) Retrying() bool {
-	_, lastFailure := s.committer.Waiting()
-	return lastFailure != nil
-}
+func (s *Store) Retrying() bool { return s.engine.Load().Retrying != nil }

@@ -1,11 +1,11 @@
 package store
 
 import (
-	"fmt"
-
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/outcome"
 )
 
 // Fence names one term of one AppState's election, or one grant of one of its locks.
@@ -25,40 +25,16 @@ func (f Fence) String() string { return format.Fence(f).String() }
 func ParseFence(text string) (Fence, error) {
 	fence, err := format.ParseFence(text)
 	if err != nil {
-		return Fence{}, invalid(err)
+		return Fence{}, outcome.Invalid(err)
 	}
 	return Fence(fence), nil
 }
 
 // Fenced returns a handle whose every call fails with [ErrNotLeader], and changes
 // nothing, once the fence's term or grant is over. The check and the write are one atomic step.
-func (s *Store) Fenced(fence Fence) *Handle { return &Handle{handle{store: s, fence: &fence}} }
+func (s *Store) Fenced(fence Fence) *Handle {
+	return &Handle{newHandle(&engine.Handle{Engine: s.engine.Engine, Fence: new(format.Fence(fence))})}
+}
 
 // CheckFence fails with [ErrNotLeader] unless the fence's term or grant is current in this snapshot.
-func (s *Snapshot) CheckFence(fence Fence) error { return checkFence(s.content(), fence) }
-
-func checkFence(object *format.Object, fence Fence) error {
-	switch leader := &object.Leader; {
-	case format.Fence(fence).IsGrant():
-		return checkGrant(object, fence)
-	case !object.Exists() || object.Meta.UID != fence.UID:
-		return fmt.Errorf("%w: term %d is of an AppState that has been deleted, or of another one", ErrNotLeader, fence.Term)
-	case leader.Holder == "":
-		return fmt.Errorf("%w: term %d is over, and no one leads", ErrNotLeader, fence.Term)
-	case leader.Term != fence.Term || leader.Nonce != fence.Nonce:
-		return fmt.Errorf("%w: term %d is over, and %q leads term %d", ErrNotLeader, fence.Term, leader.Holder, leader.Term)
-	}
-	return nil
-}
-
-func checkGrant(object *format.Object, fence Fence) error {
-	switch grant, held := object.Sessions.GrantOf(format.Fence(fence)); {
-	case !object.Exists() || object.Meta.UID != fence.UID:
-		return fmt.Errorf("%w: the grant with token %d is of an AppState that has been deleted, or of another one", ErrNotLeader, fence.Term)
-	case !held:
-		return fmt.Errorf("%w: the grant with token %d is over", ErrNotLeader, fence.Term)
-	case grant.Broken:
-		return fmt.Errorf("%w: the grant with token %d is over, since its lock was broken", ErrNotLeader, fence.Term)
-	}
-	return nil
-}
+func (s *Snapshot) CheckFence(fence Fence) error { return s.object().CheckFence(format.Fence(fence)) }

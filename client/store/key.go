@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"strconv"
+
+	"github.com/appstate-dev/appstate/internal/outcome"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // A Codec turns values of one type into bytes and back.
@@ -67,7 +69,8 @@ func (k Key[T]) Put(ctx context.Context, client Client, value T, opts ...PutOpti
 	if err != nil {
 		return "", err
 	}
-	if codec, isJSON := k.codec.(jsonCodec[T]); isJSON && slices.ContainsFunc(opts, isIfVersion) {
+	condition, _ := putOptions(opts)
+	if codec, isJSON := k.codec.(jsonCodec[T]); isJSON && condition.Versions != nil {
 		// If this read is not of that version, the put fails.
 		stored, err := client.Get(ctx, k.name)
 		if err != nil && !errors.Is(err, ErrNotFound) {
@@ -79,7 +82,7 @@ func (k Key[T]) Put(ctx context.Context, client Client, value T, opts ...PutOpti
 }
 
 // Update replaces the key's value with what fn makes of it, atomically, and
-// returns the result. fn gets the zero T for an absent key, and may run again.
+// returns the result. fn gets the zero T for an absent key, and may be called again.
 func (k Key[T]) Update(ctx context.Context, client Client, fn func(T) (T, error)) (T, error) {
 	var result, zero T
 	err := client.Update(ctx, func(tx *Tx) error {
@@ -129,12 +132,12 @@ func (k Key[T]) Watch(ctx context.Context, st *Store) iter.Seq2[KeyState[T], err
 				continue // the change was of a longer key
 			}
 			last = &entry.Version
-			state := KeyState[T]{Version: entry.Version, Exists: err == nil}
+			current := KeyState[T]{Version: entry.Version, Exists: err == nil}
 			var undecodable error
-			if state.Exists {
-				state.Value, undecodable = k.decode(entry, nil)
+			if current.Exists {
+				current.Value, undecodable = k.decode(entry, nil)
 			}
-			if !yield(state, undecodable) {
+			if !yield(current, undecodable) {
 				return
 			}
 		}
@@ -160,7 +163,7 @@ func (k Key[T]) Write(tx *Tx, value T, opts ...PutOption) error {
 func (k Key[T]) encode(value T) ([]byte, error) {
 	data, err := k.codec.Encode(value)
 	if err != nil {
-		return nil, keyError(k.name, fmt.Errorf("%w: encode: %w", ErrInvalid, err))
+		return nil, outcome.ForKey(k.name, fmt.Errorf("%w: encode: %w", ErrInvalid, err))
 	}
 	return data, nil
 }
@@ -172,7 +175,7 @@ func (k Key[T]) decode(entry Entry, err error) (T, error) {
 	}
 	value, err := k.codec.Decode(entry.Value)
 	if err != nil {
-		return zero, keyError(k.name, fmt.Errorf("%w: decode: %w", ErrInvalid, err))
+		return zero, outcome.ForKey(k.name, fmt.Errorf("%w: decode: %w", ErrInvalid, err))
 	}
 	return value, nil
 }
@@ -185,13 +188,4 @@ func (stringCodec) Decode(data []byte) (string, error)  { return string(data), n
 type intCodec struct{}
 
 func (intCodec) Encode(value int64) ([]byte, error) { return strconv.AppendInt(nil, value, 10), nil }
-func (intCodec) Decode(data []byte) (int64, error)  { return parseInt(string(data)) }
-
-// parseInt keeps the stored value out of its error, as strconv would not.
-func parseInt(text string) (int64, error) {
-	n, err := strconv.ParseInt(text, 10, 64)
-	if err != nil {
-		return 0, errors.New("the value is not a decimal 64-bit integer")
-	}
-	return n, nil
-}
+func (intCodec) Decode(data []byte) (int64, error)  { return state.ParseInt(string(data)) }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/appstate-dev/appstate/internal/engine"
 )
 
 // metrics is one collector, so that it registers whole or not at all.
@@ -15,15 +17,15 @@ type metrics struct {
 	batchSize, latency          prometheus.Histogram
 	all                         []prometheus.Collector
 
+	// engine is set before the collector is registered.
+	engine     *engine.Engine
 	unregister func()
 }
 
-func newMetrics(s *Store) *metrics {
+func newMetrics(namespace, name string) *metrics {
+	labels := prometheus.Labels{"appstate_namespace": namespace, "appstate": name}
 	opts := func(name, help string) prometheus.Opts {
-		return prometheus.Opts{
-			Name: "appstate_store_" + name, Help: help,
-			ConstLabels: prometheus.Labels{"appstate_namespace": s.namespace, "appstate": s.name},
-		}
+		return prometheus.Opts{Name: "appstate_store_" + name, Help: help, ConstLabels: labels}
 	}
 	counter := func(name, help string) prometheus.Counter {
 		return prometheus.NewCounter(prometheus.CounterOpts(opts(name, help)))
@@ -47,15 +49,15 @@ func newMetrics(s *Store) *metrics {
 	m.all = []prometheus.Collector{
 		m.commits, m.conflicts, m.unknown, m.budgetWait, m.batchSize, m.latency,
 		gauge("size_bytes", "Size of the AppState, as it counts against the limit.",
-			func() float64 { return float64(s.replica.Current().Size().Bytes) }),
+			func() float64 { return float64(m.engine.Snapshot().Object().Size().Bytes) }),
 		gauge("staleness_seconds", "Upper bound on how far snapshots trail the server.",
-			func() float64 { return s.Staleness().Seconds() }),
+			func() float64 { return m.engine.Staleness().Seconds() }),
 	}
 	return m
 }
 
-func (m *metrics) register(registerer prometheus.Registerer) error {
-	if registerer == nil {
+func (m *metrics) register(registerer prometheus.Registerer, e *engine.Engine) error {
+	if m.engine = e; registerer == nil {
 		return nil
 	}
 	if err := registerer.Register(m); err != nil {

@@ -19,8 +19,8 @@ import (
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/client/store/storetest"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/kube"
-	"github.com/appstate-dev/appstate/internal/txn"
 )
 
 // noise returns bytes that do not compress.
@@ -132,7 +132,7 @@ func TestKeysBehaveLikeAMapThroughPackingMergingAndUnpacking(t *testing.T) {
 			for _, entry := range first.Snapshot().List("") {
 				m.entries[entry.Key] = entry
 			}
-			api, err := kube.New(first.RESTConfig(), kube.AppStates, first.Namespace(), first.Name())
+			api, err := kube.New(engine.Of(first).Config(), kube.AppStates, first.Namespace(), first.Name())
 			require.NoError(t, err)
 			watched, mostRuns := mirror(t.Context(), t, storetest.Peer(t, first)), 0
 
@@ -150,7 +150,7 @@ func TestKeysBehaveLikeAMapThroughPackingMergingAndUnpacking(t *testing.T) {
 					m.check(st, []string{"", "a/", "a/deep/1", "b", ".appstate/"}[m.random.IntN(5)])
 				case n < 30:
 					key := m.key()
-					oneShot, err := store.Open(t.Context(), first.RESTConfig(), first.Namespace(), first.Name(), store.OnlyKeys(key), store.Only("b/1"))
+					oneShot, err := store.Open(t.Context(), engine.Of(first).Config(), first.Namespace(), first.Name(), store.OnlyKeys(key), store.Only("b/1"))
 					require.NoError(t, err)
 					m.write(oneShot, []string{key})
 					m.check(oneShot, "b/1")
@@ -158,7 +158,7 @@ func TestKeysBehaveLikeAMapThroughPackingMergingAndUnpacking(t *testing.T) {
 				default:
 					m.write(st, []string{m.key(), m.key(), m.key(), m.key()}[:1+m.random.IntN(4)])
 				}
-				mostRuns = max(mostRuns, len((*txn.Snapshot)(first.Snapshot()).Object().Keys.Packed.Runs))
+				mostRuns = max(mostRuns, len(engine.Of(first).Snapshot().Object().Keys.Packed.Runs))
 			}
 			require.Greater(t, mostRuns, 1, "the run never had segments to merge")
 
@@ -169,7 +169,7 @@ func TestKeysBehaveLikeAMapThroughPackingMergingAndUnpacking(t *testing.T) {
 			m.check(fresh, ".appstate/")
 			require.True(t, slices.EqualFunc(m.under(""), slices.SortedFunc(maps.Values(watched), func(a, b store.Entry) int { return strings.Compare(a.Key, b.Key) }), sameEntry))
 
-			packed, keys, bytes := (*txn.Snapshot)(fresh.Snapshot()).Object().Keys.Packed, 0, 0
+			packed, keys, bytes := engine.Of(fresh).Snapshot().Object().Keys.Packed, 0, 0
 			for key, entry := range m.entries {
 				if packed.Prefixes.Cover(key) && !entry.Default {
 					keys, bytes = keys+1, bytes+len(key)+len(entry.Value)

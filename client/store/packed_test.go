@@ -25,6 +25,8 @@ import (
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/lsm"
+	"github.com/appstate-dev/appstate/internal/state"
 	"github.com/appstate-dev/appstate/internal/testing/faults"
 )
 
@@ -41,9 +43,9 @@ func newPackedShop(t *testing.T) *shop {
 	return s
 }
 
-func (s *shop) packed() *format.Packed {
+func (s *shop) packed() *lsm.Packed {
 	s.t.Helper()
-	packed, err := format.DecodePacked(s.stored().Extensions)
+	packed, err := lsm.Decode(s.stored().Extensions)
 	require.NoError(s.t, err)
 	return packed
 }
@@ -84,7 +86,7 @@ func (s *shop) createSegment(segment v1alpha1.AppStateSegment) {
 func (s *shop) hasNoGarbage() bool {
 	text, err := json.Marshal(s.stored())
 	require.NoError(s.t, err)
-	o, err := format.Decode(string(text))
+	o, err := state.Decode(string(text))
 	require.NoError(s.t, err)
 	existing, garbage := map[string]bool{}, o.Garbage(time.Now())
 	for _, segment := range s.segments() {
@@ -180,7 +182,7 @@ func TestPackingAndUnpackingUnderWritersChangeNoVersionAndWakeNoWatcher(t *testi
 		require.NoError(t, st.Compact(patient(t)))
 		stored := s.stored()
 		assert.Equal(t, stored.Spec.Packed, stored.Extensions.Packed)
-		assert.Equal(t, wish != "null", stored.Leader.Guard != "")
+		assert.Nil(t, stored.Leader, "packing invents no term")
 	}
 	stop()
 	require.NoError(t, <-counter)
@@ -238,7 +240,6 @@ func TestTheServerKeepsOtherWritersOffPackedKeys(t *testing.T) {
 		`{"spec":{"packed":[".appstate/ha"]}}`:                  "cannot be packed",
 		`{"extensions":null}`:                                   "must not be removed",
 		`{"extensions":{"journal":null}}`:                       "only a commit of the library",
-		`{"leader":{"Term":null}}`:                              "upgrade it",
 		fmt.Sprintf(`{"ledger":{"sequence":%d}}`, next):         "upgrade it",
 		`{"extensions":{"sequence":0},"ledger":{"sequence":0}}`: "must not fall",
 		fmt.Sprintf(`{"ledger":{"sequence":%d},"extensions":{"sequence":%[1]d,"packed":["other/"]}}`, next): "only a prefix in spec.packed",

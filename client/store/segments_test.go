@@ -16,9 +16,11 @@ import (
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/lsm"
+	"github.com/appstate-dev/appstate/internal/state"
 	"github.com/appstate-dev/appstate/internal/testing/faults"
-	"github.com/appstate-dev/appstate/internal/txn"
 )
 
 // freezer stops all requests of a client from its nth write on, until it is thawed.
@@ -57,9 +59,8 @@ func freezeAtWrite(link *faults.Link, n int, later *atomic.Bool) *freezer {
 
 // giveUpOnUploads cancels all reservations, as any writer does once their deadlines have passed.
 func giveUpOnUploads(t *testing.T, st *store.Store) {
-	require.NoError(t, st.Update(patient(t), func(tx *store.Tx) error {
-		(*txn.Tx)(tx).Draft().Cancel(func(format.Reservation) bool { return true })
-		return nil
+	require.NoError(t, engine.Of(st).Apply(patient(t), engine.Ordinary, func(d *state.Draft) error {
+		return d.EditManifest(func(p *lsm.Packed) error { p.Cancel(func(format.Reservation) bool { return true }); return nil })
 	}))
 }
 
@@ -151,7 +152,7 @@ func TestAMissingOrAlteredSegmentIsAnErrorUntilItIsRestoredOrGivenUp(t *testing.
 	require.ErrorIs(t, openError(), store.ErrCorrupt)
 	require.ErrorContains(t, openError(), "has been altered")
 
-	lost, err := s.open(store.OnlyKeys()).DropDamaged(patient(t))
+	lost, err := engine.Of(s.open(store.OnlyKeys())).DropDamaged(patient(t))
 	require.NoError(t, err)
 	require.Len(t, lost, 1)
 	want = slices.DeleteFunc(want, func(e store.Entry) bool { return lost[0].From <= e.Key && e.Key < lost[0].Until })

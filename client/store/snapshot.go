@@ -1,14 +1,16 @@
 package store
 
 import (
-	"fmt"
+	"iter"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
-	"github.com/appstate-dev/appstate/internal/txn"
+	"github.com/appstate-dev/appstate/internal/outcome"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // Version identifies one value of one key. Versions can be compared only for
@@ -31,15 +33,20 @@ type Entry struct {
 
 // Snapshot is one committed state of an AppState. It never changes, and is safe
 // for concurrent use.
-type Snapshot txn.Snapshot
+type Snapshot engine.Snapshot
 
-func (s *Snapshot) content() *format.Object { return (*txn.Snapshot)(s).Object() }
+func (s *Snapshot) object() *state.Object { return (*engine.Snapshot)(s).Object() }
 
 // Get returns a key's entry, or [ErrNotFound].
-func (s *Snapshot) Get(key string) (Entry, error) { return get(&s.content().Keys, key) }
+func (s *Snapshot) Get(key string) (Entry, error) {
+	keys := &s.object().Keys
+	return get(keys, key, keys.Find)
+}
 
 // List returns the entries whose keys start with prefix, sorted by key.
-func (s *Snapshot) List(prefix string) []Entry { return list(&s.content().Keys, prefix) }
+func (s *Snapshot) List(prefix string) []Entry {
+	return list(&s.object().Keys, s.object().Keys.List(prefix))
+}
 
 // Diff returns the events that lead from an earlier snapshot to this one, for the keys
 // under a prefix, sorted by key.
@@ -47,65 +54,54 @@ func (s *Snapshot) Diff(earlier *Snapshot, prefix string) []Event {
 	if s == earlier {
 		return nil
 	}
-	return diff(earlier.content(), s.content(), prefix)
+	return diff(earlier.object(), s.object(), prefix)
 }
 
-// DryRun runs fn once as a transaction on this state, and drops its writes. It makes no
+// DryRun calls fn once as a transaction on this state, and drops its writes. It makes no
 // request. It returns fn's error, or else the one that a commit would get from the limits,
 // such as [ErrTooLarge]. The API server may still refuse what passes here.
 func (s *Snapshot) DryRun(fn func(tx *Tx) error) error {
-	if err := (&handle{}).check(s.content()); err != nil {
-		return err
-	}
-	draft := s.content().Edit()
-	draft.Time = time.Now()
-	if err := run(draft, fn); err != nil {
-		return err
-	}
-	return checkSize(draft)
+	return (*engine.Snapshot)(s).AsPacked().DryRun(func(tx *state.Tx) error { return fn((*Tx)(tx)) })
 }
 
 // UID returns the AppState's UID, which is empty while it does not exist.
-func (s *Snapshot) UID() types.UID { return s.content().Meta.UID }
+func (s *Snapshot) UID() types.UID { return s.object().Meta.UID }
 
 // Leader returns the record of the latest term, which is zero if there has been
 // none. It cannot tell whether the holder is alive; package election can.
 func (s *Snapshot) Leader() v1alpha1.Leader {
-	leader := *s.content().Leader.DeepCopy()
+	leader := *s.object().Leader.DeepCopy()
 	leader.Guard = ""
 	return leader
 }
 
 // Outdated returns a channel that is closed once the store has a newer snapshot.
-func (s *Snapshot) Outdated() <-chan struct{} { return (*txn.Snapshot)(s).Outdated() }
+func (s *Snapshot) Outdated() <-chan struct{} { return (*engine.Snapshot)(s).Outdated() }
 
-// find returns a key's record, or nil if it is absent.
-func find(keys *format.Table, key string) (*format.Record, error) {
-	if !keys.InScope(key) {
-		return nil, keyError(key, fmt.Errorf("%w: the store was opened for other keys only", ErrInvalid))
-	}
-	return keys.Get(key), nil
+// versioner is a state's keys, or a transaction.
+type versioner interface {
+	Version(*format.Record) string
 }
 
-func get(keys *format.Table, key string) (Entry, error) {
-	r, err := find(keys, key)
+func get(keys versioner, key string, find func(string) (*format.Record, error)) (Entry, error) {
+	r, err := find(key)
 	if err != nil {
 		return Entry{}, err
 	}
 	if r == nil {
-		return Entry{}, keyError(key, ErrNotFound)
+		return Entry{}, outcome.ForKey(key, ErrNotFound)
 	}
 	return entryOf(keys, r), nil
 }
 
-func list(keys *format.Table, prefix string) (entries []Entry) {
-	for r := range keys.List(prefix) {
+func list(keys versioner, records iter.Seq[*format.Record]) (entries []Entry) {
+	for r := range records {
 		entries = append(entries, entryOf(keys, r))
 	}
 	return entries
 }
 
-func entryOf(keys *format.Table, r *format.Record) Entry {
+func entryOf(keys versioner, r *format.Record) Entry {
 	entry := Entry{Key: r.Key, Value: []byte(r.Value), Version: Version(keys.Version(r)), Default: r.IsDefault()}
 	if r.Expires != 0 {
 		entry.Expires = time.UnixMilli(r.Expires)

@@ -1,11 +1,12 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"iter"
 
-	"github.com/appstate-dev/appstate/client/internal/outcome"
-	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/engine"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // EventType says what happened to a key.
@@ -47,53 +48,21 @@ type Changes struct {
 // The sequence ends with an error: ctx's, [ErrClosed], [ErrCorrupt], or the server's refusal.
 func (s *Store) Watch(ctx context.Context, prefix string) iter.Seq2[Changes, error] {
 	return func(yield func(Changes, error) bool) {
-		if err := s.watch(ctx, prefix, func(changes Changes) bool { return yield(changes, nil) }); err != nil {
-			yield(Changes{}, s.wrap("watch", err))
+		var last *state.Object
+		err := s.engine.Follow(ctx, func(snapshot *engine.Snapshot) bool {
+			first, before := last == nil, cmp.Or(last, state.Absent(""))
+			last = snapshot.Object()
+			changes := Changes{Events: diff(before, last, prefix), Snapshot: (*Snapshot)(snapshot), Replaced: !first && last.Meta.UID != before.Meta.UID}
+			return !first && changes.Events == nil && !changes.Replaced || yield(changes, nil)
+		})
+		if err != nil {
+			yield(Changes{}, s.engine.Wrap("watch", err))
 		}
 	}
 }
 
-func (s *Store) watch(ctx context.Context, prefix string, yield func(Changes) bool) error {
-	if _, err := s.refreshUnexpired(ctx); err != nil {
-		return err
-	}
-	last, subscription := s.replica.Subscribe()
-	defer s.replica.Unsubscribe(subscription)
-	if err := last.Object().Damage; err != nil {
-		return err
-	}
-	if !yield(Changes{Events: diff(format.Absent(""), last.Object(), prefix), Snapshot: (*Snapshot)(last)}) {
-		return nil
-	}
-	for denied := s.follower.Denied(); ; {
-		select {
-		case <-subscription.Ready:
-		case <-ctx.Done():
-			return outcome.Interrupted(ctx, nil)
-		case <-s.running.Done():
-			return ErrClosed
-		case <-denied:
-			if err := s.follower.Denial(); err != nil {
-				return err
-			}
-			denied = nil // the right has been granted since
-		}
-		for next := subscription.Next(); next != nil && ctx.Err() == nil; next = subscription.Next() {
-			before, after := last.Object(), next.Object()
-			if after.Damage != nil {
-				return after.Damage
-			}
-			changes := Changes{Events: diff(before, after, prefix), Snapshot: (*Snapshot)(next), Replaced: after.Meta.UID != before.Meta.UID}
-			last = next
-			if (changes.Events != nil || changes.Replaced) && !yield(changes) {
-				return nil
-			}
-		}
-	}
-}
-
-func diff(before, after *format.Object, prefix string) (events []Event) {
-	for old, next := range format.Changed(&before.Keys, &after.Keys, prefix) {
+func diff(before, after *state.Object, prefix string) (events []Event) {
+	for old, next := range state.Changed(&before.Keys, &after.Keys, prefix) {
 		event := Event{Type: Updated}
 		if old == nil {
 			event.Type = Created

@@ -797,8 +797,7 @@ spec:
         - message: 'this AppState has packed keys, which this writer does not know:
             upgrade it'
           rule: '!has(self.extensions) || !has(self.extensions.packed) || has(self.ledger)
-            && self.ledger.sequence == self.extensions.sequence && has(self.leader)
-            && has(self.leader.Term)'
+            && self.ledger.sequence == self.extensions.sequence'
         - fieldPath: .data
           message: 'a key under a packed prefix must not be in data: write it with
             kubectl appstate set'

@@ -10,6 +10,7 @@ import (
 	"github.com/appstate-dev/appstate/client/election"
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/client/store/storetest"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/testing/faults"
 )
 
@@ -17,7 +18,7 @@ func TestAShutdownDuringAWriteDoesNotSetTheCountBack(t *testing.T) {
 	direct, link := storetest.New(t), &faults.Link{}
 	_, err := count.Put(t.Context(), direct, 41)
 	require.NoError(t, err)
-	st, err := store.Open(t.Context(), link.Config(direct.RESTConfig()), direct.Namespace(), direct.Name())
+	st, err := store.Open(t.Context(), link.Config(engine.Of(direct).Config()), direct.Namespace(), direct.Name())
 	require.NoError(t, err)
 	defer st.Close()
 

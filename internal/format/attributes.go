@@ -4,13 +4,14 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
+	"iter"
 	"math"
 	"strings"
 )
 
 // Attributes is what a key can carry beside its value. Most keys have none.
 type Attributes struct {
-	// Created and Modified are revisions, or zero. Read them with [Object.RevisionsOf].
+	// Created and Modified are Consul's indexes, or zero: see [Indexes].
 	Created, Modified uint64
 	// Expires is a time on the API server's clock, in Unix milliseconds, or zero.
 	// Ephemeral is the session with which the key ends, if any. Both belong to one write.
@@ -31,7 +32,8 @@ func (a Attributes) Lasting() Attributes {
 // IsFleeting reports whether the key expires, or ends with a session.
 func (a Attributes) IsFleeting() bool { return a.Expires != 0 || a.Ephemeral != "" }
 
-func (a *Attributes) isZero() bool { return *a == Attributes{} }
+// IsZero reports whether there are none.
+func (a *Attributes) IsZero() bool { return *a == Attributes{} }
 
 func (a *Attributes) numbers() [5]uint64 {
 	return [...]uint64{a.Created, a.Modified, uint64(a.Expires), a.Flags, a.LockIndex}
@@ -61,28 +63,28 @@ func (r *reader) attributes() Attributes {
 // plainAttributes is one entry of extensions.attributes. Other programs can write a plain
 // key and leave the entry as it was, so it has a fingerprint of the write that it describes.
 type plainAttributes struct {
-	fingerprint token
+	fingerprint digest
 	Attributes
 }
 
 // plainAttributesLength is the length of an entry without its attributes.
-const plainAttributesLength = 2 * len(token{})
+const plainAttributesLength = 2 * codeLength
 
 // fingerprintOf is like a version, but without the UID, which a restore changes.
-func fingerprintOf(stamp token, key, value string) token {
+func fingerprintOf(stamp Stamp, key, value string) digest {
 	sum := sha256.Sum256(append(appendText(stamp[:], key), value...))
-	return tokenOf(sum[:])
+	return codeOf(sum[:])
 }
 
 // parsePlainAttributes returns the entries by their keys' tags.
-func parsePlainAttributes(text string) (map[token]plainAttributes, error) {
+func parsePlainAttributes(text string) (map[digest]plainAttributes, error) {
 	if text == "" {
 		return nil, nil
 	}
-	entries, r := map[token]plainAttributes{}, newReader(text)
+	entries, r := map[digest]plainAttributes{}, newReader(text)
 	for r.more() {
-		tag := r.token()
-		entries[tag] = plainAttributes{fingerprint: r.token(), Attributes: r.attributes()}
+		tag := r.code()
+		entries[tag] = plainAttributes{fingerprint: r.code(), Attributes: r.attributes()}
 	}
 	if r.err != nil {
 		return nil, fmt.Errorf("read extensions.attributes: %w", r.err)
@@ -90,16 +92,13 @@ func parsePlainAttributes(text string) (map[token]plainAttributes, error) {
 	return entries, nil
 }
 
-// plainAttributesText lists the keys that have attributes, or else all, so that a key
-// which another program has written can be told from one that never had a revision.
-func (t *Table) plainAttributesText(all bool) string {
-	if !all && t.usage.attributeBytes == 0 {
-		return ""
-	}
+// plainAttributesText lists the keys that have attributes. With all, it lists the others too, so
+// that a key which another program has written can be told from one that never had an index.
+func plainAttributesText(plain iter.Seq[*Record], all bool) string {
 	var out []byte
-	for r := range t.plain.all("") {
-		if all || !r.isZero() {
-			fingerprint := fingerprintOf(r.stamp, r.Key, r.Value)
+	for r := range plain {
+		if all || !r.IsZero() {
+			fingerprint := fingerprintOf(r.Stamp, r.Key, r.Value)
 			out = r.append(append(append(out, r.tag[:]...), fingerprint[:]...))
 		}
 	}

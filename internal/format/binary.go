@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math/bits"
+	"time"
 )
 
 // The binary forms are made of numbers, which are unsigned varints, and of texts, which
@@ -75,14 +76,26 @@ func (r *reader) upTo(limit int) int {
 
 func (r *reader) text() string { return r.bytes(r.upTo(len(r.rest))) }
 
-func (r *reader) token() (t token) {
-	copy(t[:], r.bytes(len(t)))
-	return t
+func (r *reader) code() (code [codeLength]byte) {
+	copy(code[:], r.bytes(codeLength))
+	return code
 }
 
-// stamp reads a token that may later be written to ledger.stamps, or the zero token.
-func (r *reader) stamp() token {
-	t := r.token()
-	r.require(t == token{} || isBase64URL(string(t[:])), "a stamp is malformed")
-	return t
+// stamp reads one that may later be written to ledger.stamps, or the zero stamp.
+func (r *reader) stamp() Stamp {
+	stamp := r.code()
+	r.require(stamp == Stamp{} || isBase64URL(string(stamp[:])), "a stamp is malformed")
+	return stamp
+}
+
+// BoundedMillis returns a stored number of milliseconds as a duration from zero to limit.
+func BoundedMillis(millis int64, limit time.Duration) time.Duration {
+	return time.Duration(min(max(millis, 0), limit.Milliseconds())) * time.Millisecond
+}
+
+// must is for errors that only a mistake in this package can cause.
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
 }

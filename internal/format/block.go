@@ -41,9 +41,6 @@ func hashOf(data []byte) [16]byte {
 	return [16]byte(sum[:16])
 }
 
-// ErrSegmentMissing means that a segment which an AppState lists does not exist.
-var ErrSegmentMissing = errors.New("is missing")
-
 // Damaged returns the error for a block that cannot be read, which matches [ErrCorrupt].
 func (b Block) Damaged(problem error) error {
 	return fmt.Errorf("%w: the segment %s, with the packed keys from %.80q, %w: restore it, restore an export with --overwrite, "+
@@ -68,7 +65,7 @@ func (b Block) Decode(data []byte) (*Entries, error) {
 	if err != nil {
 		return nil, b.Damaged(fmt.Errorf("is malformed: %w", err))
 	}
-	if len(text) != b.Bytes || len(e.offsets) != b.Entries || b.Entries == 0 || e.key(0) < b.From || e.key(b.Entries-1) >= b.Until {
+	if len(text) != b.Bytes || len(e.offsets) != b.Entries || b.Entries == 0 || e.Key(0) < b.From || e.Key(b.Entries-1) >= b.Until {
 		return nil, b.Damaged(errors.New("does not have the keys that are listed"))
 	}
 	return e, nil
@@ -78,14 +75,10 @@ func (b Block) Decode(data []byte) (*Entries, error) {
 type Upload struct {
 	// Labels are the AppState's, as the segments were given them.
 	Labels Labels
-
-	run Run
-	// entries has the content of each block.
-	entries []*Entries
+	Run    Run
+	// Entries has the content of each block.
+	Entries []*Entries
 }
-
-// ID returns the run's.
-func (u *Upload) ID() RunID { return u.run.ID }
 
 // BuildRun cuts records, which are sorted by key, into blocks, and passes the data of each
 // segment to create, in order.
@@ -94,9 +87,9 @@ func BuildRun(id RunID, records iter.Seq2[*Record, error], create func(segment i
 	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest),
 		zstd.WithWindowSize(1<<20), zstd.WithLowerEncoderMem(true), zstd.WithEncoderCRC(false))
 	must(err)
-	b := runBuilder{Upload: Upload{run: Run{ID: id}}, encoder: encoder, create: create}
+	b := runBuilder{Upload: Upload{Run: Run{ID: id}}, encoder: encoder, create: create}
 	for r, err := range records {
-		if err == nil && len(b.text)+entryLength(r) > blockBytes {
+		if err == nil && len(b.text)+EntryLength(r) > blockBytes {
 			err = b.closeBlock()
 		}
 		if err != nil {
@@ -128,13 +121,13 @@ func (b *runBuilder) closeBlock() error {
 		return err
 	}
 	data := b.encoder.EncodeAll(b.text, nil)
-	block := Block{Run: b.run.ID, First: b.run.Segments(), From: e.key(0), Entries: len(e.offsets), Bytes: len(b.text), hash: hashOf(data)}
-	if n := len(b.run.Blocks); n > 0 {
+	block := Block{Run: b.Run.ID, First: b.Run.Segments(), From: e.Key(0), Entries: len(e.offsets), Bytes: len(b.text), hash: hashOf(data)}
+	if n := len(b.Run.Blocks); n > 0 {
 		// The shortest text that separates two blocks keeps the manifest small.
 		block.From = block.From[:sharedLength(b.last, block.From)+1]
-		b.run.Blocks[n-1].Until = block.From
+		b.Run.Blocks[n-1].Until = block.From
 	}
-	b.last = e.key(len(e.offsets) - 1)
+	b.last = e.Key(len(e.offsets) - 1)
 	block.Until = b.last + "\x00"
 	for part := range slices.Chunk(data, segmentBytes) {
 		if err := b.create(block.First+block.Segments, part); err != nil {
@@ -142,7 +135,7 @@ func (b *runBuilder) closeBlock() error {
 		}
 		block.Segments++
 	}
-	b.run.Blocks, b.entries, b.text = append(b.run.Blocks, block), append(b.entries, e), b.text[:0]
+	b.Run.Blocks, b.Entries, b.text = append(b.Run.Blocks, block), append(b.Entries, e), b.text[:0]
 	return nil
 }
 
@@ -154,7 +147,7 @@ func sharedLength(a, b string) (n int) {
 	return n
 }
 
-// meets reports whether the block's range has room for a key under the prefix.
-func (b Block) meets(prefix string) bool {
+// Meets reports whether the block's range has room for a key under the prefix.
+func (b Block) Meets(prefix string) bool {
 	return prefix < b.Until && (b.From <= prefix || strings.HasPrefix(b.From, prefix))
 }

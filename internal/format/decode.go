@@ -15,7 +15,7 @@ import (
 )
 
 // Document is the server's JSON, split into members but not yet decoded. That is enough
-// to tell whether decoding is needed. Whatever an [Object] keeps of it is cloned, or
+// to tell whether decoding is needed. Whatever is kept of it is cloned, or
 // one short key would keep the whole text in memory.
 type Document struct {
 	Meta Metadata
@@ -25,6 +25,7 @@ type Document struct {
 	stamps      string
 	ledger      Ledger
 	passThrough string
+	statusBytes int
 }
 
 // Split reads the top level of a stored object.
@@ -46,6 +47,8 @@ func Split(object string) (*Document, error) {
 			d.leader = value
 		case "extensions":
 			d.extensions = value
+		case "status":
+			d.statusBytes, keep = len(`"status":,`)+len(value.Raw), true
 		default:
 			keep = true
 		}
@@ -55,17 +58,6 @@ func Split(object string) (*Document, error) {
 		return nil, errors.New("the API server's reply has no uid or no resourceVersion")
 	}
 	return d, nil
-}
-
-// Decode returns the Object in the JSON of a stored one. Its packed keys can be read once
-// the blocks that [Object.Missing] names have been loaded.
-func Decode(object string) (*Object, error) {
-	d, err := Split(object)
-	if err != nil {
-		return nil, err
-	}
-	o := d.Decode(Absent(""))
-	return o, o.Damage
 }
 
 // members visits a JSON object's members, and returns the JSON of those to keep,
@@ -97,7 +89,7 @@ func (d *Document) splitLedger(object gjson.Result) {
 		case "stamps":
 			d.stamps = value.Str
 		case "pauseMillis":
-			d.ledger.Pause = boundedMillis(value.Int(), MaxPause)
+			d.ledger.Pause = BoundedMillis(value.Int(), MaxPause)
 		default:
 			return true
 		}
@@ -106,11 +98,11 @@ func (d *Document) splitLedger(object gjson.Result) {
 	d.ledger.Commits = parseCommitLog(sequence, commits)
 }
 
-// HasContentOf reports whether the document is at this generation, and differs from o
+// HasContentOf reports whether the document is at this generation, and differs from e's object
 // only in metadata and status. The server raises the generation for any other change.
-func (d *Document) HasContentOf(o *Object, generation int64) bool {
-	return d.Meta.UID == o.Meta.UID && d.Meta.Generation == generation && d.ledger.Commits.text == o.Ledger.Commits.text &&
-		(o.contentHash == 0 || o.contentHash == d.contentHash())
+func (d *Document) HasContentOf(e *Envelope, generation int64) bool {
+	return d.Meta.UID == e.Meta.UID && d.Meta.Generation == generation && d.ledger.Commits.text == e.Ledger.Commits.text &&
+		(e.contentHash == 0 || e.contentHash == d.contentHash())
 }
 
 var hashSeed = maphash.MakeSeed()
@@ -120,12 +112,10 @@ func (d *Document) contentHash() uint64 {
 	return maphash.Comparable(hashSeed, [...]string{d.data.Raw, d.binaryData.Raw, d.spec.Raw, d.leader.Raw, d.extensions.Raw})
 }
 
-// Reuse returns the document's Object without decoding it, given one for which
-// [Document.HasContentOf] holds.
-func (d *Document) Reuse(o *Object) *Object {
-	next := *o
-	next.passThrough = d.passThrough
-	return next.WithMetadata(d.Meta)
+// Refresh gives the document's metadata and status to an envelope for which [Document.HasContentOf] holds.
+func (d *Document) Refresh(e *Envelope, content Usage) {
+	e.passThrough, e.statusBytes = d.passThrough, d.statusBytes
+	e.SetMetadata(d.Meta, content)
 }
 
 // ErrCorrupt means that what is stored cannot be read.
@@ -134,126 +124,129 @@ var ErrCorrupt = errors.New("the AppState is corrupt")
 // ErrUnsupported means that this program or the cluster's CRDs are too old for a feature.
 var ErrUnsupported = errors.New("not supported")
 
-// Decode returns the document's Object, which shares its unchanged records with previous.
-// If it has Damage, its leader record and its sessions are still the document's, or else
-// empty, so that no one can miss the end of a term or a grant.
-func (d *Document) Decode(previous *Object) *Object {
-	o := &Object{Ledger: d.ledger, passThrough: d.passThrough, leaderText: strings.Clone(d.leader.Raw), contentHash: d.contentHash()}
-	e, unknown := splitExtensions(d.extensions)
-	o.hadExtensions, o.extensionsPassThrough, o.Unwritable = d.extensions.Exists(), unknown, checkFeatures(e.Writers)
-	o.Sessions, o.Tokens = previous.Sessions, e.Tokens
-
-	var err error
-	if e.Sessions != previous.Sessions.text {
-		o.Sessions, err = ParseSessions(e.Sessions)
+// Corrupt returns the error for a part of an object that cannot be read, or nil if problem is nil.
+func Corrupt(problem error) error {
+	if problem == nil {
+		return nil
 	}
-	err = cmp.Or(unmarshal("leader", d.leader, &o.Leader), err)
-	if unsupported := checkFeatures(e.Readers); unsupported != nil {
-		return o.Damaged(unsupported, previous).WithMetadata(d.Meta)
-	}
-	if err == nil {
-		err = unmarshal("spec", d.spec, &o.Spec)
-	}
-	if err == nil {
-		err = d.decodeKeys(o, &e, previous)
-	}
-	if err != nil {
-		o = o.Damaged(fmt.Errorf("%w: %w: correct that with kubectl edit", ErrCorrupt, err), previous)
-	}
-	return o.WithMetadata(d.Meta)
+	return fmt.Errorf("%w: %w: correct that with kubectl edit", ErrCorrupt, problem)
 }
 
-func (d *Document) decodeKeys(o *Object, e *v1alpha1.Extensions, previous *Object) error {
-	// After a restore, what the previous blocks note about overwritten entries no longer holds.
-	if previous.Meta.UID != d.Meta.UID || previous.Meta.Generation > d.Meta.Generation || previous.Damage != nil {
-		previous = Absent("")
+// Envelope decodes the document but for its plain keys, and leaves the texts in extensions as they
+// are. The error matches [ErrCorrupt] or [ErrUnsupported], and the results then have all that could
+// be read. The caller completes the envelope with [Envelope.SetMetadata].
+func (d *Document) Envelope() (Envelope, *v1alpha1.Extensions, error) {
+	x, unknown := splitExtensions(d.extensions)
+	e := Envelope{
+		Meta: d.Meta, Ledger: d.ledger, Tokens: x.Tokens, Unwritable: CheckFeatures(x.Writers),
+		passThrough: d.passThrough, statusBytes: d.statusBytes, leaderText: strings.Clone(d.leader.Raw),
+		extensionsPassThrough: unknown, hadExtensions: d.extensions.Exists(), contentHash: d.contentHash(),
 	}
-	t := &o.Keys
-	*t = previous.Keys
-	t.uid, t.defaults, t.hidden = d.Meta.UID, o.Spec.Defaults, 0
-	if err := t.Packed.decode(e); err != nil {
-		return err
-	}
-	if t.Packed.text != previous.Keys.Packed.text {
-		t.load(nil)
-	}
-	attributesOf, err := d.decodeAttributes(o, e)
-	if err != nil {
-		return err
-	}
+	err := cmp.Or(unmarshal("leader", d.leader, &e.Leader), unmarshal("spec", d.spec, &e.Spec))
+	return e, &x, cmp.Or(CheckFeatures(x.Readers), Corrupt(err))
+}
 
-	stamps := parseStamps(d.stamps)
-	// A map is much quicker than the tree, and every key is looked up.
-	present, gone := make(map[string]bool, previous.Size().Keys), make(map[string]*Record, previous.Size().Keys)
-	for old := range previous.Keys.plain.all("") {
-		gone[old.Key] = old
+// PlainKeys decodes the keys in data and binaryData and the defaults, and completes the envelope's
+// ledger and indexes. It returns only the records that are not in known, and removes from known
+// every key that the document has. So the keys that are left there have been deleted.
+func (d *Document) PlainKeys(e *Envelope, x *v1alpha1.Extensions, known map[string]*Record) (changed []*Record, _ error) {
+	attributes, err := parsePlainAttributes(x.Attributes)
+	if err != nil {
+		return nil, Corrupt(err)
 	}
+	var foreignChanges int64
+	if e.Indexes, foreignChanges, err = parseIndexes(x.Revisions, d.Meta); err != nil {
+		return nil, Corrupt(err)
+	}
+	stamps, present := parseStamps(d.stamps), make(map[string]bool, len(known))
+	e.Ledger.unlistedStamp = stamps.unlisted
 	add := func(key, value string, source source) {
 		if present[key] {
 			return
 		}
 		present[key] = true
-		old, r := gone[key], Record{Key: key, Value: value, source: source}
+		old, r := known[key], Record{Key: key, Value: value, source: source}
 		if old != nil {
 			r.tag = old.tag
-			delete(gone, key)
+			delete(known, key)
 		} else {
 			r.tag = tagOf(key)
 		}
-		r.stamp = stamps.of(r.tag)
-		if r.Attributes = attributesOf(r); !sameEntry(old, &r) {
+		r.Stamp = stamps.of(r.tag)
+		stored, listed := attributes[r.tag]
+		// Two changes by other programs may have put a value back, after a reader saw another.
+		if rewritten := r.takeAttributes(stored, listed); e.Indexes.Kept() && (rewritten || foreignChanges > 1) {
+			if r.Modified = e.Indexes.Highest(d.Meta.Generation); !listed {
+				r.Created = r.Modified
+			}
+		}
+		if !SameEntry(old, &r) {
 			r.Key, r.Value = strings.Clone(key), strings.Clone(value)
-			t.putPlain(r)
+			changed = append(changed, r.AsPlain(d.Meta.UID))
 		}
 	}
 	for key, value := range d.data.ForEach {
 		if key.Type != gjson.String || value.Type != gjson.String {
-			return fmt.Errorf("the value of %.520q in data is not a string", key.Str)
+			return nil, Corrupt(fmt.Errorf("the value of %.520q in data is not a string", key.Str))
 		}
 		add(key.Str, value.Str, inData)
 	}
 	for key, text := range d.binaryData.ForEach {
 		value, err := base64.StdEncoding.DecodeString(text.Str)
 		if err != nil || key.Type != gjson.String || text.Type != gjson.String {
-			return fmt.Errorf("the value of %.520q in binaryData is not base64", key.Str)
+			return nil, Corrupt(fmt.Errorf("the value of %.520q in binaryData is not base64", key.Str))
 		}
 		add(key.Str, string(value), inBinaryData)
 	}
-	for key, value := range o.Spec.Defaults {
+	for key, value := range e.Spec.Defaults {
 		add(key, value, inDefaults)
 	}
-	for _, old := range gone {
-		t.removePlain(old)
-	}
-	t.finish()
-	o.Ledger.unlistedStamp = stamps.unlisted
-	return nil
+	return changed, nil
 }
 
-// decodeAttributes sets o's revisions, and returns a function that gives a plain key its attributes.
-func (d *Document) decodeAttributes(o *Object, e *v1alpha1.Extensions) (func(Record) Attributes, error) {
-	stored, err := parsePlainAttributes(e.Attributes)
-	if err != nil {
-		return nil, err
+// takeAttributes gives a plain key its entry of extensions.attributes. If another program has
+// written the key since, it takes only the lasting attributes, and reports true.
+func (r *Record) takeAttributes(stored plainAttributes, listed bool) (rewritten bool) {
+	// A patch may have removed a value that was the same as its default.
+	rewritten = !listed || stored.fingerprint != fingerprintOf(r.Stamp, r.Key, r.Value) || r.IsDefault() && stored.IsFleeting()
+	if r.Attributes = stored.Attributes; rewritten {
+		r.Attributes = stored.Lasting()
 	}
-	var changes int64
-	if o.revisions, changes, err = parseRevisions(e.Revisions, d.Meta); err != nil {
-		return nil, err
+	return rewritten
+}
+
+// PlainKeysOf returns a function that gives the record of a plain key of a typed object, or nil.
+// The records have neither versions nor indexes.
+func PlainKeysOf(object *v1alpha1.AppState) (func(key string) *Record, error) {
+	var (
+		attributes map[digest]plainAttributes
+		stamps     stamps
+	)
+	if x := object.Extensions; x != nil && x.Attributes != "" && object.Ledger != nil {
+		var err error
+		if attributes, err = parsePlainAttributes(x.Attributes); err != nil {
+			return nil, Corrupt(err)
+		}
+		stamps = parseStamps(object.Ledger.Stamps)
 	}
-	return func(r Record) Attributes {
-		a, found := stored[r.tag]
-		// A patch may have removed a value that was the same as its default.
-		rewritten := !found || a.fingerprint != fingerprintOf(r.stamp, r.Key, r.Value) || r.IsDefault() && a.IsFleeting()
-		if rewritten {
-			a.Attributes = a.Lasting()
+	return func(key string) *Record {
+		r := &Record{Key: key}
+		if text, found := object.Data[key]; found {
+			r.Value, r.source = text, inData
+		} else if data, found := object.BinaryData[key]; found {
+			r.Value, r.source = string(data), inBinaryData
+		} else if text, found := object.Spec.Defaults[key]; found {
+			r.Value, r.source = text, inDefaults
+		} else {
+			return nil
 		}
-		// Two changes by other programs may have put a value back, after a reader saw another.
-		if o.revisions.kept() && (rewritten || changes > 1) {
-			if a.Modified = o.revisions.after(d.Meta.Generation); !found {
-				a.Created = a.Modified
-			}
+		if attributes != nil {
+			tag := tagOf(key)
+			stored, listed := attributes[tag]
+			r.Stamp = stamps.of(tag)
+			r.takeAttributes(stored, listed)
 		}
-		return a.Attributes
+		return r
 	}, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"strconv"
 	"strings"
 	"time"
@@ -13,26 +14,34 @@ import (
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 )
 
-// Encode returns the body of the PUT that stores o.
-func (o *Object) Encode() []byte {
-	t := &o.Keys
-	out := append(append(make([]byte, 0, o.Size().Bytes), '{'), o.passThrough...)
-	if o.leaderText != "" {
-		out = append(append(append(out, `"leader":`...), o.leaderText...), ',')
+// Content is the keys and sessions that go into an envelope.
+type Content struct {
+	Usage Usage
+	// Plain yields the plain keys and the defaults, in order. It is ranged over several times.
+	Plain iter.Seq[*Record]
+	// Extensions has only the members for sessions and packed keys.
+	Extensions v1alpha1.Extensions
+}
+
+// Encode returns the body of the PUT that stores an object.
+func (e *Envelope) Encode(c Content) []byte {
+	out := append(append(make([]byte, 0, e.StoredBytes(c.Usage)), '{'), e.passThrough...)
+	if e.leaderText != "" {
+		out = append(append(append(out, `"leader":`...), e.leaderText...), ',')
 	}
-	out = o.appendExtensions(out)
+	out = e.appendExtensions(out, c)
 
 	// Without managedFields in the body, the server carries on from its own.
-	out = append(append(out, `"metadata":{`...), o.Meta.passThrough...)
-	out = o.Meta.appendAnnotations(out)
-	if o.Meta.managedBytes == 0 {
-		out = appendOwnership(out, t)
+	out = append(append(out, `"metadata":{`...), e.Meta.passThrough...)
+	out = e.Meta.appendAnnotations(out)
+	if e.Meta.managedBytes == 0 {
+		out = appendOwnership(out, c.Plain)
 	}
 	out = closeObject(out)
 
 	var binary []*Record
 	out = append(out, `"data":{`...)
-	for r := range t.plain.all("") {
+	for r := range c.Plain {
 		switch r.source {
 		case inData:
 			out = appendMember(out, r.Key, r.Value)
@@ -50,10 +59,13 @@ func (o *Object) Encode() []byte {
 		out = closeObject(out)
 	}
 
-	out = append(append(out, `"ledger":{`...), o.Ledger.passThrough...)
-	out = strconv.AppendInt(append(out, `"sequence":`...), o.Ledger.Commits.Sequence, 10)
-	out = appendQuoted(append(out, `,"commits":`...), o.Ledger.Commits.text)
-	out = appendStamps(append(out, `,"stamps":"`...), t, o.Ledger.unlistedStamp)
+	out = append(append(out, `"ledger":{`...), e.Ledger.passThrough...)
+	out = strconv.AppendInt(append(out, `"sequence":`...), e.Ledger.Commits.Sequence, 10)
+	out = appendQuoted(append(out, `,"commits":`...), e.Ledger.Commits.text)
+	if e.Ledger.Pause > 0 {
+		out = strconv.AppendInt(append(out, `,"pauseMillis":`...), e.Ledger.Pause.Milliseconds(), 10)
+	}
+	out = appendStamps(append(out, `,"stamps":"`...), c.Plain, e.Ledger.unlistedStamp)
 	return append(out, `"}}`...)
 }
 
@@ -70,12 +82,12 @@ func PausePatch(uid types.UID, pause time.Duration) []byte {
 // appendOwnership claims the stored keys for our field manager. The server drops
 // managedFields from an object that it makes too large, and would give every key
 // to a manager whose fields Flux removes.
-func appendOwnership(out []byte, t *Table) []byte {
+func appendOwnership(out []byte, plain iter.Seq[*Record]) []byte {
 	out = fmt.Appendf(out, `"managedFields":[{"manager":%q,"operation":"Update","apiVersion":%q,"fieldsType":"FieldsV1","fieldsV1":{`,
 		v1alpha1.FieldManager, v1alpha1.SchemeGroupVersion)
 	for field, source := range map[string]source{"f:data": inData, "f:binaryData": inBinaryData} {
 		out = append(appendQuoted(out, field), `:{`...)
-		for r := range t.plain.all("") {
+		for r := range plain {
 			if r.source == source {
 				out = append(appendQuoted(out, "f:"+r.Key), `:{},`...)
 			}
@@ -126,8 +138,8 @@ func appendQuoted(out []byte, text string) []byte {
 	return append(out, quoted...)
 }
 
-// quotedLength is the length of what appendQuoted writes.
-func quotedLength(text string) int {
+// QuotedLength returns the length of a text as a JSON string, as the server writes it.
+func QuotedLength(text string) int {
 	length := len(text) + len(`""`)
 	for i := range len(text) {
 		switch c := text[i]; {

@@ -2,10 +2,12 @@ package format
 
 import (
 	"cmp"
+	"encoding/base64"
+	"fmt"
+	"iter"
 	"slices"
 	"sort"
 	"strings"
-	"sync/atomic"
 	"unicode/utf8"
 )
 
@@ -20,7 +22,7 @@ const (
 )
 
 func appendEntry(out []byte, r *Record) []byte {
-	if !r.isLive() {
+	if !r.IsLive() {
 		return appendText(append(out, entryDeleted), r.Key)
 	}
 	start := len(out)
@@ -28,24 +30,24 @@ func appendEntry(out []byte, r *Record) []byte {
 	if r.source == inBinaryData {
 		out[start] |= entryBinary
 	}
-	if r.stamp != (token{}) {
+	if r.Stamp != (Stamp{}) {
 		out[start] |= entryHasStamp
-		out = append(out, r.stamp[:]...)
+		out = append(out, r.Stamp[:]...)
 	}
-	if !r.isZero() {
+	if !r.IsZero() {
 		out[start] |= entryHasAttributes
 		out = r.append(out)
 	}
 	return out
 }
 
-// entryLength is the length of what appendEntry writes for a record that has its stamp.
-func entryLength(r *Record) int {
+// EntryLength returns the length of the entry of a record that has its stamp.
+func EntryLength(r *Record) int {
 	length := 1 + textLength(r.Key)
-	if r.isLive() {
-		length += textLength(r.Value) + len(token{})
+	if r.IsLive() {
+		length += textLength(r.Value) + codeLength
 	}
-	if !r.isZero() {
+	if !r.IsZero() {
 		length += r.length()
 	}
 	return length
@@ -65,7 +67,7 @@ func (r *reader) entry() Record {
 		record.source = inBinaryData
 	}
 	if bits&entryHasStamp != 0 {
-		record.stamp = r.stamp()
+		record.Stamp = r.stamp()
 	}
 	if bits&entryHasAttributes != 0 {
 		record.Attributes = r.attributes()
@@ -79,57 +81,91 @@ type Entries struct {
 	text string
 	// offsets has the start of each entry.
 	offsets []int32
-	// expiring has the entries with an expiry, earliest first, and bound has the indexes of
-	// those that name a session.
-	expiring []expiry
-	bound    []int
-	// overwritten counts the first of expiring that later writes are known to have replaced.
-	overwritten atomic.Int64
+
+	// Expiring has the entries with an expiry, earliest first.
+	Expiring []Expiry
+	// Bound has the positions of the entries that name a session.
+	Bound []int
 }
 
-type expiry struct {
-	millis int64
-	index  int
+// Expiry is when the entry at a position ends, in Unix milliseconds.
+type Expiry struct {
+	Millis   int64
+	Position int
+}
+
+// EncodeJournal returns extensions.journal for records, which are sorted by key.
+func EncodeJournal(records iter.Seq[*Record]) string {
+	var journal []byte
+	for r := range records {
+		journal = appendEntry(journal, r)
+	}
+	return base64.StdEncoding.EncodeToString(journal)
+}
+
+// ParseJournal reads extensions.journal.
+func ParseJournal(text string) (*Entries, error) {
+	r := newReader(text)
+	entries, err := parseEntries(r.rest)
+	if err = cmp.Or(r.err, err); err != nil {
+		return nil, fmt.Errorf("read extensions.journal: %w", err)
+	}
+	return entries, nil
 }
 
 func parseEntries(text string) (*Entries, error) {
 	e, r := &Entries{text: text}, &reader{rest: text}
 	for previous := ""; r.more(); {
-		index, offset, record := len(e.offsets), len(text)-len(r.rest), r.entry()
-		r.require(index == 0 || record.Key > previous, "the keys are out of order")
+		position, offset, record := len(e.offsets), len(text)-len(r.rest), r.entry()
+		r.require(position == 0 || record.Key > previous, "the keys are out of order")
 		r.require(utf8.ValidString(record.Key), "a key is not UTF-8")
 		e.offsets, previous = append(e.offsets, int32(offset)), record.Key
 		if record.Expires != 0 {
-			e.expiring = append(e.expiring, expiry{millis: record.Expires, index: index})
+			e.Expiring = append(e.Expiring, Expiry{Millis: record.Expires, Position: position})
 		}
 		if record.Ephemeral != "" || record.Holder != "" {
-			e.bound = append(e.bound, index)
+			e.Bound = append(e.Bound, position)
 		}
 	}
-	slices.SortFunc(e.expiring, func(a, b expiry) int { return cmp.Compare(a.millis, b.millis) })
+	slices.SortFunc(e.Expiring, func(a, b Expiry) int { return cmp.Compare(a.Millis, b.Millis) })
 	return e, r.err
 }
 
-func (e *Entries) key(i int) string {
+// Len returns how many entries there are.
+func (e *Entries) Len() int { return len(e.offsets) }
+
+// Key returns that of the entry at a position.
+func (e *Entries) Key(i int) string {
 	r := reader{rest: e.text[e.offsets[i]:]}
 	r.number()
 	return r.text()
 }
 
-// search returns the index of the first entry whose key is not below this one.
-func (e *Entries) search(key string) int {
-	return sort.Search(len(e.offsets), func(i int) bool { return e.key(i) >= key })
+// Search returns the position of the first entry whose key is not below this one.
+func (e *Entries) Search(key string) int {
+	return sort.Search(len(e.offsets), func(i int) bool { return e.Key(i) >= key })
 }
 
-// record returns an entry of a run. One without a stamp was written by the run's own
-// transaction, whose stamp and revision are kept in the manifest.
-func (e *Entries) record(i int, run *Run) *Record {
+// Record returns the entry at a position. An entry without a stamp was written by the transaction
+// that uploaded the run, and takes that transaction's stamp and index from the run.
+func (e *Entries) Record(i int, run *Run) *Record {
 	r := reader{rest: e.text[e.offsets[i]:]}
 	record := r.entry()
 	// A caller that keeps a key should not keep the whole block with it.
 	record.Key = strings.Clone(record.Key)
-	if record.isLive() && record.stamp == (token{}) {
-		record.stamp, record.Modified, record.Created = run.stamp, run.revision, cmp.Or(record.Created, run.revision)
+	if record.IsLive() && record.Stamp == (Stamp{}) {
+		record.Stamp, record.Modified, record.Created = run.Stamp, run.Index, cmp.Or(record.Created, run.Index)
 	}
 	return &record
+}
+
+// Records yields all entries, as those of a run.
+func (e *Entries) Records(run *Run) iter.Seq[*Record] {
+	return func(yield func(*Record) bool) {
+		for i := range e.offsets {
+			if !yield(e.Record(i, run)) {
+				return
+			}
+		}
+	}
 }

@@ -20,8 +20,8 @@ const (
 	featureSessions   = "sessions"
 )
 
-// checkFeatures fails with [ErrUnsupported] unless this build knows all that are named.
-func checkFeatures(names string) error {
+// CheckFeatures fails with [ErrUnsupported] unless this build knows all that are named.
+func CheckFeatures(names string) error {
 	for name := range strings.FieldsSeq(names) {
 		if !slices.Contains([]string{featurePacked, featureAttributes, featureRevisions, featureSessions}, name) {
 			return fmt.Errorf("the AppState uses %.64q, which is %w by this program: upgrade it", name, ErrUnsupported)
@@ -65,71 +65,50 @@ func textsOf(e *v1alpha1.Extensions) []namedText {
 	}
 }
 
-// HasExtensions reports whether the object has that field, or needs it.
-func (o *Object) HasExtensions() bool {
-	return o.hadExtensions || o.Keys.Packed.Prefixes != nil || o.Keys.Packed.text != "" || o.Keys.usage.attributeBytes > 0 ||
-		o.revisions.kept() || o.Sessions.text != "" || o.Tokens != 0
+// HasExtensions reports whether an object with this content has that field, or needs it.
+func (e *Envelope) HasExtensions(content Usage) bool {
+	return e.hadExtensions || content.attributeBytes > 0 || content.ExtensionBytes > 0 || e.Indexes.Kept() || e.Tokens != 0
 }
 
-// extensions returns the field as a commit of o stores it.
-func (o *Object) extensions() v1alpha1.Extensions {
-	e := v1alpha1.Extensions{
-		Sequence: o.Ledger.Commits.Sequence, Tokens: o.Tokens, Sessions: o.Sessions.text,
-		Attributes: o.Keys.plainAttributesText(o.revisions.kept()), Revisions: o.revisions.text(o.Meta),
+// Extensions returns that field, as a commit stores it.
+func (e *Envelope) Extensions(c Content) v1alpha1.Extensions {
+	x := c.Extensions
+	x.Sequence, x.Tokens, x.Revisions = e.Ledger.Commits.Sequence, e.Tokens, e.Indexes.text(e.Meta)
+	if e.Indexes.Kept() || c.Usage.HasAttributes() {
+		x.Attributes = plainAttributesText(c.Plain, e.Indexes.Kept())
 	}
-	o.Keys.Packed.encode(&e)
 	var features []string
 	use := func(feature string, used bool) {
 		if used {
 			features = append(features, feature)
 		}
 	}
-	use(featurePacked, e.Packed != nil)
-	e.Readers = strings.Join(features, " ")
-	use(featureAttributes, e.Attributes != "")
-	use(featureRevisions, e.Revisions != "")
-	use(featureSessions, e.Sessions != "")
-	e.Writers = strings.Join(features, " ")
-	return e
+	use(featurePacked, x.Packed != nil)
+	x.Readers = strings.Join(features, " ")
+	use(featureAttributes, x.Attributes != "")
+	use(featureRevisions, x.Revisions != "")
+	use(featureSessions, x.Sessions != "")
+	x.Writers = strings.Join(features, " ")
+	return x
 }
 
-func (o *Object) appendExtensions(out []byte) []byte {
-	if !o.HasExtensions() {
+func (e *Envelope) appendExtensions(out []byte, c Content) []byte {
+	if !e.HasExtensions(c.Usage) {
 		return out
 	}
-	e := o.extensions()
-	out = append(append(out, `"extensions":{`...), o.extensionsPassThrough...)
-	out = strconv.AppendInt(append(out, `"sequence":`...), e.Sequence, 10)
-	out = append(strconv.AppendInt(append(out, `,"tokens":`...), e.Tokens, 10), ',')
-	if e.Packed != nil {
-		prefixes, err := json.Marshal(e.Packed)
+	x := e.Extensions(c)
+	out = append(append(out, `"extensions":{`...), e.extensionsPassThrough...)
+	out = strconv.AppendInt(append(out, `"sequence":`...), x.Sequence, 10)
+	out = append(strconv.AppendInt(append(out, `,"tokens":`...), x.Tokens, 10), ',')
+	if x.Packed != nil {
+		prefixes, err := json.Marshal(x.Packed)
 		must(err)
 		out = append(append(append(out, `"packed":`...), prefixes...), ',')
 	}
-	for _, t := range textsOf(&e) {
+	for _, t := range textsOf(&x) {
 		if *t.text != "" {
 			out = appendMember(out, t.name, *t.text)
 		}
 	}
 	return closeObject(out)
-}
-
-// guardText is the value of Leader.Guard, which is stored as "Term".
-const guardText = "upgrade to read packed keys"
-
-// guardLeader keeps Leader.Guard in step with whether there are packed keys. A program of
-// format 1 would take them for absent, but cannot decode a leader record with that member.
-func (o *Object) guardLeader() {
-	packed := o.Keys.Packed.Prefixes != nil
-	if packed == (o.Leader.Guard != "") {
-		return
-	}
-	out := append([]byte{'{'}, members(gjson.Parse(o.leaderText), func(name string, _ gjson.Result) bool { return name != "Term" && name != "term" })...)
-	if o.Leader.Guard = ""; packed {
-		// Such a program claims the first term by a merge, which would keep the member.
-		// It claims later ones by replacing the record, which the CRD then refuses.
-		o.Leader.Guard, o.Leader.Term = guardText, max(o.Leader.Term, 1)
-		out = appendMember(out, "Term", guardText)
-	}
-	o.leaderText = string(fmt.Appendf(out, `"term":%d}`, o.Leader.Term))
 }

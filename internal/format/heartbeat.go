@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -19,6 +20,11 @@ const (
 	heartbeatOfLabel = "appstate.dev/of"
 	sessionLabel     = "appstate.dev/session"
 )
+
+var sessionID = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+
+// IsSessionID reports whether a text is a UUID in lower case.
+func IsSessionID(text string) bool { return sessionID.MatchString(text) }
 
 // HeartbeatName returns the name of a session's heartbeat.
 func HeartbeatName(appState, session string) string { return appState + "." + session }
@@ -66,7 +72,7 @@ type Heartbeat struct {
 // and not by the labels, which any app can give to its own objects.
 func DecodeHeartbeat(appState, object string) (h Heartbeat) {
 	meta := gjson.Get(object, "metadata")
-	if id, ok := strings.CutPrefix(meta.Get("name").Str, appState+"."); ok && sessionID.MatchString(id) {
+	if id, ok := strings.CutPrefix(meta.Get("name").Str, appState+"."); ok && IsSessionID(id) {
 		h.Session = strings.Clone(id)
 	}
 	h.ResourceVersion, h.Created = strings.Clone(meta.Get("resourceVersion").Str), meta.Get("creationTimestamp").Time()

@@ -117,8 +117,8 @@ func (c Claim) duringTerm(operations ...jsonpatch.Operation) []byte {
 
 func ceilMillis(d time.Duration) int64 { return (d + time.Millisecond - 1).Milliseconds() }
 
-// HadElection reports whether anyone can have led under a leader record. Packing keys sets
-// the term to 1 without an election, which unlike a claim records no lease duration.
+// HadElection reports whether anyone can have led under a leader record. A stored AppState with
+// packed keys may have the term 1 without an election. Unlike a claim, that has no lease duration.
 func HadElection(leader v1alpha1.Leader) bool {
 	return leader.Term > 1 || leader.Term == 1 && (leader.LeaseDurationMillis != 0 || leader.Holder != "")
 }

@@ -62,7 +62,7 @@ func (l *Lease) Released() bool {
 // the Lease does not say.
 func (l *Lease) Duration() time.Duration {
 	millis, _ := strconv.ParseInt(l.Annotations[durationAnnotation], 10, 64)
-	return boundedMillis(millis, MaxLeaseDuration)
+	return BoundedMillis(millis, MaxLeaseDuration)
 }
 
 // WithDuration sets Duration.

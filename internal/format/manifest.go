@@ -11,6 +11,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 )
 
@@ -27,10 +29,10 @@ const (
 type Run struct {
 	ID     RunID
 	Blocks []Block
-	// stamp and revision are those of the transaction that wrote the run, if one did. They
-	// are kept here, so that the segments stay valid when the transaction runs again.
-	stamp    token
-	revision uint64
+	// Stamp and Index are those of the transaction that wrote the run, if one did. They are
+	// not in the segments, which therefore stay valid on whichever state the transaction commits.
+	Stamp Stamp
+	Index uint64
 }
 
 // Segments returns how many the run has.
@@ -50,8 +52,8 @@ func (r *Run) Bytes() (sum int) {
 	return sum
 }
 
-// blocksFrom returns the blocks that can hold this key or a later one.
-func (r *Run) blocksFrom(key string) []Block {
+// BlocksFrom returns the blocks that can hold this key or a later one.
+func (r *Run) BlocksFrom(key string) []Block {
 	return r.Blocks[sort.Search(len(r.Blocks), func(i int) bool { return r.Blocks[i].Until > key }):]
 }
 
@@ -81,7 +83,7 @@ type Manifest struct {
 	// Runs has the newest first. Where several have a key, the newest one's entry counts.
 	Runs     []Run
 	Reserved []Reservation
-	// Retired has the segments that any writer should delete, once they are [Object.Garbage].
+	// Retired has the segments that any writer should delete, once no backup can need them.
 	Retired []Names
 
 	text string
@@ -109,23 +111,28 @@ func (m *Manifest) Bytes() (sum int) {
 }
 
 // Needs reports whether a run is listed or reserved. If not, it never will be.
-func (m *Manifest) Needs(id RunID) bool { return m.run(id) >= 0 || m.reservation(id) >= 0 }
+func (m *Manifest) Needs(id RunID) bool { return m.FindRun(id) >= 0 || m.FindReservation(id) >= 0 }
 
 // Knows reports whether a run is listed, reserved or retired.
 func (m *Manifest) Knows(id RunID) bool {
 	return m.Needs(id) || slices.ContainsFunc(m.Retired, func(names Names) bool { return names.ID == id })
 }
 
-func (m *Manifest) run(id RunID) int {
+// FindRun returns a position in Runs, or -1.
+func (m *Manifest) FindRun(id RunID) int {
 	return slices.IndexFunc(m.Runs, func(r Run) bool { return r.ID == id })
 }
 
-func (m *Manifest) reservation(id RunID) int {
+// FindReservation returns a position in Reserved, or -1.
+func (m *Manifest) FindReservation(id RunID) int {
 	return slices.IndexFunc(m.Reserved, func(r Reservation) bool { return r.ID == id })
 }
 
-// changed returns a copy with edits.
-func (m *Manifest) changed(edit func(*Manifest)) Manifest {
+// Text returns the stored form.
+func (m *Manifest) Text() string { return m.text }
+
+// Edited returns a copy with edits.
+func (m *Manifest) Edited(edit func(*Manifest)) Manifest {
 	next := Manifest{Owner: m.Owner, Runs: slices.Clone(m.Runs), Reserved: slices.Clone(m.Reserved), Retired: slices.Clone(m.Retired)}
 	edit(&next)
 	if len(next.Runs)+len(next.Reserved)+len(next.Retired) == 0 {
@@ -138,7 +145,7 @@ func (m *Manifest) changed(edit func(*Manifest)) Manifest {
 func (m *Manifest) encode() []byte {
 	out := appendNumber(appendText(nil, string(m.Owner)), len(m.Runs))
 	for _, run := range m.Runs {
-		out = appendNumber(appendNumber(append(append(out, run.ID...), run.stamp[:]...), run.revision), len(run.Blocks))
+		out = appendNumber(appendNumber(append(append(out, run.ID...), run.Stamp[:]...), run.Index), len(run.Blocks))
 		previous := run.Blocks[0].From
 		out = appendText(out, previous)
 		for _, b := range run.Blocks {
@@ -168,7 +175,14 @@ func (m *Manifest) encode() []byte {
 
 func (n Names) append(out []byte) []byte { return appendNumber(append(out, n.ID...), n.Segments) }
 
-func parseManifest(text string) (Manifest, error) {
+// ManifestOf reads only the manifest of a stored object. It is empty if it cannot be read.
+func ManifestOf(object string) *Manifest {
+	m, _ := ParseManifest(gjson.Get(object, "extensions.segments").Str)
+	return &m
+}
+
+// ParseManifest reads extensions.segments.
+func ParseManifest(text string) (Manifest, error) {
 	if text == "" {
 		return Manifest{}, nil
 	}
@@ -211,7 +225,7 @@ func (r *reader) names() Names {
 }
 
 func (r *reader) run() Run {
-	run := Run{ID: r.runID(), stamp: r.stamp(), revision: r.number()}
+	run := Run{ID: r.runID(), Stamp: r.stamp(), Index: r.number()}
 	blocks, from := r.upTo(maxListed), r.text()
 	r.require(blocks > 0, "a run is empty")
 	for ; blocks > 0 && r.err == nil; blocks-- {

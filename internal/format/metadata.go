@@ -9,8 +9,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// WaitedAnnotation holds Metadata.Waited, unless that is zero.
-const WaitedAnnotation = "appstate.dev/waited"
+const (
+	// WaitedAnnotation holds Metadata.Waited, unless that is zero.
+	WaitedAnnotation = "appstate.dev/waited"
+	// RetainedAnnotation says until when retired runs are kept, for a backup tool that has read the
+	// AppState and not yet its segments. It is a series of "RUN:SECONDS". Each time holds from its
+	// run on, in the order of [Manifest.Retired], until the next.
+	RetainedAnnotation = "appstate.dev/retained"
+	// LabelledAnnotation says which runs' segments have the AppState's labels, so that a backup
+	// by label takes them along. It is "HASH RUN RUN ...", with the hash of those labels.
+	LabelledAnnotation = "appstate.dev/labelled"
+)
 
 // MaxWaited bounds Metadata.Waited.
 const MaxWaited = 1023
@@ -36,8 +45,8 @@ type Metadata struct {
 	passThrough, annotations string
 	// annotationBytes is what those annotations count against the server's limit.
 	annotationBytes int
-	// managedBytes is the length of managedFields.
-	managedBytes int
+	// managedBytes is the length of managedFields, and statusManagedBytes that of its entries for status.
+	managedBytes, statusManagedBytes int
 }
 
 // Notes is what each commit tells other writers and readers. It is kept in annotations, which
@@ -49,17 +58,17 @@ type Notes struct {
 	Waited int
 	Writer Writer
 
-	// retained and labelled are the texts of RetainedAnnotation and LabelledAnnotation.
-	retained, labelled string
+	// Retained and Labelled are the texts of RetainedAnnotation and LabelledAnnotation.
+	Retained, Labelled string
 }
 
 // segmentNoteBytes returns the room that the notes on segments take.
 func (n *Notes) segmentNoteBytes() int {
 	const frame = 128
-	if n.retained == "" && n.labelled == "" {
+	if n.Retained == "" && n.Labelled == "" {
 		return 0
 	}
-	return frame + len(n.retained) + len(n.labelled)
+	return frame + len(n.Retained) + len(n.Labelled)
 }
 
 // MetadataOf reads only the metadata of a stored object.
@@ -83,6 +92,11 @@ func parseMetadata(object gjson.Result) (m Metadata) {
 			return false
 		case "managedFields":
 			m.managedBytes = len(value.Raw)
+			for _, entry := range value.ForEach {
+				if entry.Get("subresource").Str == "status" {
+					m.statusManagedBytes += len(entry.Raw) + len(",")
+				}
+			}
 			return false
 		}
 		return true
@@ -100,9 +114,9 @@ func (m *Metadata) parseAnnotations(object gjson.Result) {
 		case WriterAnnotation:
 			m.Writer, _ = ParseWriter(value.Str)
 		case RetainedAnnotation:
-			m.retained = strings.Clone(value.Str)
+			m.Retained = strings.Clone(value.Str)
 		case LabelledAnnotation:
-			m.labelled = strings.Clone(value.Str)
+			m.Labelled = strings.Clone(value.Str)
 		default:
 			m.annotationBytes += len(name) + len(value.Str)
 			return true
@@ -127,11 +141,11 @@ func (m *Metadata) appendAnnotations(out []byte) []byte {
 		if m.Waited > 0 {
 			out = appendMember(out, WaitedAnnotation, strconv.Itoa(m.Waited))
 		}
-		if m.retained != "" {
-			out = appendMember(out, RetainedAnnotation, m.retained)
+		if m.Retained != "" {
+			out = appendMember(out, RetainedAnnotation, m.Retained)
 		}
-		if m.labelled != "" {
-			out = appendMember(out, LabelledAnnotation, m.labelled)
+		if m.Labelled != "" {
+			out = appendMember(out, LabelledAnnotation, m.Labelled)
 		}
 	}
 	return closeObject(out)

@@ -1,10 +1,11 @@
 package format
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
-	"time"
+	"strings"
 	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -33,38 +34,65 @@ func sourceOf(value string) source {
 type Record struct {
 	Key, Value string
 	Attributes
+	// Stamp is that of the write. In a run it is zero if the run's own stamp applies.
+	Stamp Stamp
 
-	stamp  token
 	source source
 
 	// Only a plain key's record has these. A packed key's is the same under any UID.
 	version string
-	tag     token
-	usage   usage
+	tag     digest
+	usage   Usage
 }
 
-// NewRecord returns a key as a first write leaves it, for [BuildRun].
-func NewRecord(key, value string, attributes Attributes) *Record {
-	return &Record{Key: key, Value: value, Attributes: attributes, source: sourceOf(value)}
+// NewRecord returns a value that an app wrote.
+func NewRecord(key, value string, attributes Attributes, stamp Stamp) *Record {
+	return &Record{Key: key, Value: value, Attributes: attributes, Stamp: stamp, source: sourceOf(value)}
 }
 
-// asPlain returns the record as that of a plain key of the AppState with this UID.
-func (r Record) asPlain(uid types.UID) *Record {
+// NewDefault returns a value from spec.defaults.
+func NewDefault(key, value string, attributes Attributes, stamp Stamp) *Record {
+	return &Record{Key: key, Value: value, Attributes: attributes, Stamp: stamp, source: inDefaults}
+}
+
+// Tombstone returns the record of a packed key's deletion.
+func Tombstone(key string) *Record { return &Record{Key: key, source: deleted} }
+
+// AsPlain returns the record as that of a plain key of the AppState with this UID.
+func (r Record) AsPlain(uid types.UID) *Record {
 	r.version, r.tag, r.usage = r.versionIn(uid), tagOf(r.Key), usageOf(&r)
 	return &r
 }
 
-func (r *Record) isPlain() bool { return r.version != "" }
+// IsPlain reports whether the record comes from [Record.AsPlain].
+func (r *Record) IsPlain() bool { return r.version != "" }
 
-func (r *Record) asPacked() *Record {
-	return &Record{Key: r.Key, Value: r.Value, Attributes: r.Attributes, stamp: r.stamp, source: r.source}
+// AsPacked undoes [Record.AsPlain].
+func (r *Record) AsPacked() *Record {
+	return &Record{Key: r.Key, Value: r.Value, Attributes: r.Attributes, Stamp: r.Stamp, source: r.source}
 }
 
-func tombstone(key string) *Record { return &Record{Key: key, source: deleted} }
+// Unpacked returns a packed key's record in a form that data or binaryData can hold. It takes
+// this stamp if it has none.
+func (r *Record) Unpacked(stamp Stamp) *Record {
+	plain := &Record{Key: r.Key, Value: strings.Clone(r.Value), Attributes: r.Attributes, Stamp: cmp.Or(r.Stamp, stamp), source: r.source}
+	if plain.source == inData {
+		plain.source = sourceOf(plain.Value) // JSON could not carry a value that is mislabelled as text
+	}
+	return plain
+}
+
+// Version returns the record's version in the AppState with this UID.
+func (r *Record) Version(uid types.UID) string {
+	if r.IsPlain() {
+		return r.version
+	}
+	return r.versionIn(uid)
+}
 
 func (r *Record) versionIn(uid types.UID) string {
 	input := make([]byte, 0, 256)
-	input = append(append(append(input, uid...), r.stamp[:]...), byte(r.source))
+	input = append(append(append(input, uid...), r.Stamp[:]...), byte(r.source))
 	input = append(append(binary.BigEndian.AppendUint32(input, uint32(len(r.Key))), r.Key...), r.Value...)
 	sum := sha256.Sum256(input)
 	return hex.EncodeToString(sum[:12])
@@ -73,18 +101,17 @@ func (r *Record) versionIn(uid types.UID) string {
 // IsDefault reports whether the value is that of spec.defaults, since no app wrote one.
 func (r *Record) IsDefault() bool { return r.source == inDefaults }
 
-// expiredAt reports whether the key has an expiry that is not after now.
-func (r *Record) expiredAt(now time.Time) bool { return r.expiredBy(now.UnixMilli()) }
+// ExpiredBy reports whether the key has an expiry that is not after a time in Unix milliseconds.
+func (r *Record) ExpiredBy(millis int64) bool { return r.Expires != 0 && r.Expires <= millis }
 
-func (r *Record) expiredBy(millis int64) bool { return r.Expires != 0 && r.Expires <= millis }
+// IsLive is false for a tombstone.
+func (r *Record) IsLive() bool { return r.source != deleted }
 
-func (r *Record) isLive() bool { return r.source != deleted }
-
-// sameWrite reports whether two records of one key, which may be nil, have the same version
+// SameWrite reports whether two records of one key, which may be nil, have the same version
 // under the same UID.
-func sameWrite(a, b *Record) bool {
-	return a == b || a != nil && b != nil && a.stamp == b.stamp && a.source == b.source && a.Value == b.Value
+func SameWrite(a, b *Record) bool {
+	return a == b || a != nil && b != nil && a.Stamp == b.Stamp && a.source == b.source && a.Value == b.Value
 }
 
-// sameEntry is sameWrite, with the attributes too.
-func sameEntry(a, b *Record) bool { return a != nil && sameWrite(a, b) && a.Attributes == b.Attributes }
+// SameEntry is SameWrite, with the attributes too.
+func SameEntry(a, b *Record) bool { return a != nil && SameWrite(a, b) && a.Attributes == b.Attributes }

@@ -45,6 +45,17 @@ func SegmentCost(data int) int {
 	return frame + base64.StdEncoding.EncodedLen(min(data, segmentBytes))
 }
 
+// Labels is the JSON of an AppState's metadata.labels, or empty.
+type Labels string
+
+func (l Labels) decode() map[string]string {
+	labels := map[string]string{}
+	if l != "" {
+		must(json.Unmarshal([]byte(l), &labels)) // the API server has checked them
+	}
+	return labels
+}
+
 // SegmentOwner is the AppState, as its segments show it.
 type SegmentOwner struct {
 	Name string

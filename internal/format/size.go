@@ -2,49 +2,54 @@ package format
 
 import (
 	"encoding/base64"
-	"encoding/json"
-	"slices"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/appstate-dev/appstate/apis/v1alpha1"
 )
 
 // Size is what an object counts against the limits.
 type Size struct {
-	// Bytes is the length of the object as the API server encodes it, or a little more.
+	// Bytes is the length of the object as the API server encodes it, or a little more. It leaves
+	// out all that a write of status changes, so that status can report it and then stand still.
 	Bytes int
 	// Keys counts the plain keys that apps have written.
 	Keys int
 }
 
-// Size is kept up to date by each edit, so it costs nothing to ask.
-func (o *Object) Size() Size {
-	u := o.Keys.usage
-	size := Size{Bytes: o.overhead + u.bytes, Keys: u.keys}
-	if o.HasExtensions() {
+// Size takes constant time.
+func (e *Envelope) Size(content Usage) Size {
+	size := Size{Bytes: e.overhead + content.bytes, Keys: content.Keys}
+	if e.HasExtensions(content) {
 		// The names and numbers in extensions, the prefixes, and their entries in managedFields.
 		const frame = 1536
-		if o.revisions.kept() {
-			u.attributeBytes += u.bare * (plainAttributesLength + new(Attributes).length())
+		if e.Indexes.Kept() {
+			content.attributeBytes += content.bare * (plainAttributesLength + new(Attributes).length())
 		}
-		size.Bytes += frame + base64.StdEncoding.EncodedLen(u.attributeBytes) + o.Sessions.size + o.Keys.Packed.size()
+		size.Bytes += frame + base64.StdEncoding.EncodedLen(content.attributeBytes) + content.ExtensionBytes
 	}
 	return size
 }
 
-func (o *Object) measureOverhead() int {
-	// The names and punctuation around data, binaryData, the ledger and the
-	// metadata, and a managedFields entry of our own.
-	const frame = 512 + ownAnnotationBytes
-	return frame + len(o.passThrough) + len(o.leaderText) + len(o.extensionsPassThrough) + len(o.Ledger.passThrough) + len(o.Ledger.Commits.text) +
-		len(o.Meta.passThrough) + len(o.Meta.annotations) + o.Meta.segmentNoteBytes() + max(0, o.Meta.managedBytes-o.Keys.usage.managedBytes)
+// StoredBytes returns what a write of the object adds to etcd: its size, and its status.
+func (e *Envelope) StoredBytes(content Usage) int {
+	return e.Size(content).Bytes + e.statusBytes + e.Meta.statusManagedBytes
 }
 
-// usage is what some records add to the stored object.
-type usage struct {
-	// keys counts those in data and binaryData.
-	keys int
+func (e *Envelope) measureOverhead(content Usage) int {
+	// The names and punctuation around data, binaryData, the ledger and the metadata, a
+	// resourceVersion, and a managedFields entry of our own.
+	const frame = 528 + ownAnnotationBytes
+	meta := len(e.Meta.passThrough) - len(e.Meta.ResourceVersion) + len(e.Meta.annotations) + e.Meta.segmentNoteBytes() +
+		max(0, e.Meta.managedBytes-e.Meta.statusManagedBytes-content.managedBytes)
+	return frame + meta + len(e.passThrough) - e.statusBytes + len(e.leaderText) + len(e.extensionsPassThrough) +
+		len(e.Ledger.passThrough) + len(e.Ledger.Commits.text)
+}
+
+// Usage is what keys and sessions add to the stored object.
+type Usage struct {
+	// ExtensionBytes is the length of the sessions, the journal and the manifest. It is at
+	// least 1 while a prefix is packed.
+	ExtensionBytes int
+	// Keys counts those in data and binaryData.
+	Keys int
+
 	// bytes covers their entries there, in managedFields and in the ledger.
 	bytes int
 	// managedBytes is the part of bytes that is in managedFields.
@@ -54,40 +59,50 @@ type usage struct {
 	attributeBytes, bare int
 }
 
-func usageOf(r *Record) usage {
-	u := usage{bytes: stampEntryLength, bare: 1}
-	if !r.isZero() {
+func usageOf(r *Record) Usage {
+	u := Usage{bytes: stampEntryLength, bare: 1}
+	if !r.IsZero() {
 		u.attributeBytes, u.bare = plainAttributesLength+r.length(), 0
 	}
 	if r.IsDefault() {
 		return u
 	}
-	keyLength, valueLength := quotedLength(r.Key), base64.StdEncoding.EncodedLen(len(r.Value))+len(`""`)
+	keyLength, valueLength := QuotedLength(r.Key), base64.StdEncoding.EncodedLen(len(r.Value))+len(`""`)
 	if r.source == inData {
-		valueLength = quotedLength(r.Value)
+		valueLength = QuotedLength(r.Value)
 	}
-	u.keys, u.managedBytes = 1, keyLength+len(`f::{},`)
+	u.Keys, u.managedBytes = 1, keyLength+len(`f::{},`)
 	u.bytes += keyLength + valueLength + len(`:,`) + u.managedBytes
 	return u
 }
 
-func (u *usage) add(other usage, sign int) {
-	u.keys += sign * other.keys
-	u.bytes += sign * other.bytes
-	u.managedBytes += sign * other.managedBytes
-	u.attributeBytes += sign * other.attributeBytes
-	u.bare += sign * other.bare
+// Add counts a plain key's record in with the sign 1, and out with -1.
+func (u *Usage) Add(r *Record, sign int) {
+	u.Keys += sign * r.usage.Keys
+	u.bytes += sign * r.usage.bytes
+	u.managedBytes += sign * r.usage.managedBytes
+	u.attributeBytes += sign * r.usage.attributeBytes
+	u.bare += sign * r.usage.bare
 }
 
-// Measure returns the exact size of a stored object, by encoding it. It leaves out all
-// that a write of status changes, so that status can report the result and stand still.
-func Measure(state *v1alpha1.AppState) (Size, error) {
-	bare := *state
-	bare.APIVersion, bare.Kind = v1alpha1.SchemeGroupVersion.String(), v1alpha1.Kind
-	bare.Status, bare.ResourceVersion = v1alpha1.AppStateStatus{}, ""
-	bare.ManagedFields = slices.DeleteFunc(slices.Clone(state.ManagedFields), func(e metav1.ManagedFieldsEntry) bool {
-		return e.Subresource == "status"
-	})
-	encoded, err := json.Marshal(&bare)
-	return Size{Bytes: len(encoded), Keys: len(state.Data) + len(state.BinaryData)}, err
+// HasAttributes reports whether a plain key has any.
+func (u *Usage) HasAttributes() bool { return u.attributeBytes > 0 }
+
+// Measure returns the size of a stored object.
+func Measure(object string) (Size, error) {
+	d, err := Split(object)
+	if err != nil {
+		return Size{}, err
+	}
+	e, x, err := d.Envelope()
+	if err != nil {
+		return Size{}, err
+	}
+	records, err := d.PlainKeys(&e, x, nil)
+	content := Usage{ExtensionBytes: len(x.Packed) + len(x.Journal) + len(x.Segments) + QuotedLength(x.Sessions) - len(`""`)}
+	for _, r := range records {
+		content.Add(r, 1)
+	}
+	e.SetMetadata(d.Meta, content)
+	return e.Size(content), err
 }

@@ -4,46 +4,57 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
+	"iter"
 )
 
-// token is 48 bits in base64url. A key's tag and a stamp are tokens.
-type token [8]byte
+// Stamp tells one transaction's writes from all others. It goes into their keys' versions.
+// Like a digest, it is 48 bits in base64url.
+type Stamp [codeLength]byte
 
-const stampEntryLength = 2 * len(token{})
+// digest is a short hash: the tag of a key, or the fingerprint of a write.
+type digest [codeLength]byte
 
-func tokenOf(bits []byte) (t token) {
-	base64.RawURLEncoding.Encode(t[:], bits[:6])
-	return t
+const (
+	codeLength       = 8
+	stampEntryLength = 2 * codeLength
+)
+
+func codeOf(bits []byte) (code [codeLength]byte) {
+	base64.RawURLEncoding.Encode(code[:], bits[:6])
+	return code
 }
 
-func randomToken() token {
+// NewStamp returns a random stamp.
+func NewStamp() Stamp {
 	var bits [6]byte
 	_, _ = rand.Read(bits[:]) // documented never to fail
-	return tokenOf(bits[:])
+	return codeOf(bits[:])
 }
 
-func tagOf(text string) token {
+// InitialStamp returns the stamp of every plain key of an AppState whose ledger is empty.
+func InitialStamp() Stamp { return parseStamps("").unlisted }
+
+func tagOf(text string) digest {
 	sum := sha256.Sum256([]byte(text))
-	return tokenOf(sum[:])
+	return codeOf(sum[:])
 }
 
 // stamps is ledger.stamps: a stamp for each listed tag, and one for all the rest.
 type stamps struct {
-	unlisted token
-	listed   map[token]token
+	unlisted Stamp
+	listed   map[digest]Stamp
 }
 
 // parseStamps takes anything. What is malformed lists no key, and stamps them all
 // with its own hash, so that no earlier version comes back.
 func parseStamps(text string) stamps {
-	const width = len(token{})
-	if len(text)%stampEntryLength != width || !isBase64URL(text) {
-		return stamps{unlisted: tagOf(text)}
+	if len(text)%stampEntryLength != codeLength || !isBase64URL(text) {
+		return stamps{unlisted: Stamp(tagOf(text))}
 	}
-	at := func(i int) token { return token([]byte(text[i : i+width])) }
-	s := stamps{unlisted: at(0), listed: make(map[token]token, len(text)/stampEntryLength)}
-	for i := width; i < len(text); i += stampEntryLength {
-		s.listed[at(i)] = at(i + width)
+	at := func(i int) [codeLength]byte { return [codeLength]byte([]byte(text[i : i+codeLength])) }
+	s := stamps{unlisted: at(0), listed: make(map[digest]Stamp, len(text)/stampEntryLength)}
+	for i := codeLength; i < len(text); i += stampEntryLength {
+		s.listed[at(i)] = at(i + codeLength)
 	}
 	return s
 }
@@ -57,19 +68,19 @@ func isBase64URL(text string) bool {
 	return true
 }
 
-func (s stamps) of(tag token) token {
+func (s stamps) of(tag digest) Stamp {
 	if stamp, ok := s.listed[tag]; ok {
 		return stamp
 	}
 	return s.unlisted
 }
 
-// appendStamps writes ledger.stamps for a table.
-func appendStamps(out []byte, t *Table, unlisted token) []byte {
+// appendStamps writes ledger.stamps for the plain keys.
+func appendStamps(out []byte, plain iter.Seq[*Record], unlisted Stamp) []byte {
 	out = append(out, unlisted[:]...)
-	for r := range t.plain.all("") {
-		if r.stamp != unlisted {
-			out = append(append(out, r.tag[:]...), r.stamp[:]...)
+	for r := range plain {
+		if r.Stamp != unlisted {
+			out = append(append(out, r.tag[:]...), r.Stamp[:]...)
 		}
 	}
 	return out

@@ -16,15 +16,10 @@ import (
 // TokensFrom returns the time, on the API server's clock, from which tokens may be issued.
 func (m *Metadata) TokensFrom() time.Time { return m.Created.Add(time.Second) }
 
-func (m *Metadata) tokenFloor() int64 { return max(m.Created.UnixMicro(), 0) }
+// TokenFloor returns a number that is below every token of the object.
+func (m *Metadata) TokenFloor() int64 { return max(m.Created.UnixMicro(), 0) }
 
 // TokenOfTerm returns the token of one of the object's terms.
 func (m *Metadata) TokenOfTerm(term int64) int64 {
-	return m.tokenFloor() + min(term, math.MaxInt64-m.tokenFloor())
-}
-
-// NextToken returns a token for a lock, which is above all earlier ones.
-func (d *Draft) NextToken() int64 {
-	d.Tokens, d.changed = max(d.Tokens, d.Meta.tokenFloor())+1, true
-	return d.Tokens
+	return m.TokenFloor() + min(term, math.MaxInt64-m.TokenFloor())
 }

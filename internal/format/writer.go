@@ -15,7 +15,7 @@ const maxWriterName = 96
 
 // Writer is a commit's own statement of who made it, and when. Nothing checks it.
 type Writer struct {
-	// Sequence is ledger.sequence after the commit. Older programs leave the annotation as
+	// Sequence is ledger.sequence after the commit. Other writers leave the annotation as
 	// it is, so it describes the last commit only if the two are equal.
 	Sequence int64
 	Time     time.Time

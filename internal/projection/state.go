@@ -2,12 +2,14 @@ package projection
 
 import (
 	"context"
-	"slices"
+	"math"
 	"strings"
 	"time"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/lsm"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // Server supplies what an AppState does not hold itself.
@@ -21,15 +23,14 @@ type Server interface {
 // State is the [Source] of all keys of an AppState, packed ones too. A key that has expired
 // is as if it had been deleted. It asks its Server only for what a read touches.
 type State struct {
-	objectSource
 	// Packed describes the packed keys.
-	Packed *format.Packed
+	Packed *lsm.Packed
 	// OnlyLasting also takes a key for deleted if it will expire, or end with a session.
 	OnlyLasting bool
 
+	object *v1alpha1.AppState
+	view   state.View
 	server Server
-	// fleeting has the attributes of the plain keys that expire, or end with a session.
-	fleeting map[string]format.Attributes
 	// now is zero until a key with an expiry is met, and then stands still. nowLocally is
 	// the same moment on the local clock.
 	now, nowLocally, nextExpiry time.Time
@@ -37,15 +38,20 @@ type State struct {
 }
 
 // Open makes no request. Its error matches [format.ErrCorrupt] or [format.ErrUnsupported].
-func Open(state *v1alpha1.AppState, server Server) (s *State, err error) {
-	s = &State{objectSource: objectSource{state: state}, server: server}
-	if s.Packed, err = format.DecodePacked(state.Extensions); err != nil {
+func Open(object *v1alpha1.AppState, server Server) (*State, error) {
+	view, err := state.ViewOf(object)
+	if err != nil {
 		return nil, err
 	}
-	if state.Extensions != nil && state.Extensions.Attributes != "" {
-		s.fleeting, err = format.Fleeting(state)
+	return &State{Packed: view.Packed, object: object, view: view, server: server}, nil
+}
+
+// Leader implements [Source].
+func (s *State) Leader() *v1alpha1.Leader {
+	if l := s.object.Leader; l != nil && l.Term == 1 && s.object.Extensions != nil && !format.HadElection(*l) {
+		return nil
 	}
-	return s, err
+	return s.object.Leader
 }
 
 // NextExpiry returns when, on the local clock, the first of the values that Value has
@@ -75,75 +81,46 @@ func (s *State) hides(ctx context.Context, a format.Attributes) (_ bool, err err
 	return expired, err
 }
 
-// Value implements [Source].
-func (s *State) Value(ctx context.Context, key string) ([]byte, bool, error) {
-	record, err := s.packedRecord(ctx, key)
-	if err != nil {
-		return nil, false, err
+// reader reads the keys that have at most so many slashes. So the glob * fetches nothing of a prefix such as jobs/.
+func (s *State) reader(ctx context.Context, slashes int) state.Reader {
+	return state.Reader{
+		Load: func(b format.Block) (*format.Entries, error) {
+			if sharedSlashes(b.From, b.Until) > slashes {
+				return &format.Entries{}, nil
+			}
+			return s.server.Block(ctx, b)
+		},
+		Gone: func(r *format.Record) (bool, error) {
+			if strings.Count(r.Key, "/") > slashes {
+				return true, nil
+			}
+			return s.hides(ctx, r.Attributes)
+		},
 	}
-	attributes := s.fleeting[key]
-	if record != nil {
-		attributes = record.Attributes
-	}
-	switch hidden, err := s.hides(ctx, attributes); {
-	case err != nil:
-		return nil, false, err
-	case hidden:
-		value, found := s.state.Spec.Defaults[key]
-		return []byte(value), found, nil
-	}
-	if at := time.UnixMilli(attributes.Expires); attributes.Expires != 0 && (s.nextExpiry.IsZero() || at.Before(s.nextExpiry)) {
-		s.nextExpiry = at
-	}
-	if record != nil {
-		return []byte(record.Value), true, nil
-	}
-	return s.objectSource.Value(ctx, key)
 }
 
-func (s *State) packedRecord(ctx context.Context, key string) (*format.Record, error) {
-	return s.Packed.Get(key, func(b format.Block) (*format.Entries, error) { return s.server.Block(ctx, b) })
+// Value implements [Source].
+func (s *State) Value(ctx context.Context, key string) ([]byte, bool, error) {
+	r, err := s.view.Get(key, s.reader(ctx, math.MaxInt))
+	if r == nil {
+		return nil, false, err
+	}
+	if at := time.UnixMilli(r.Expires); r.Expires != 0 && (s.nextExpiry.IsZero() || at.Before(s.nextExpiry)) {
+		s.nextExpiry = at
+	}
+	return []byte(r.Value), true, nil
 }
 
 // Keys implements [Source].
-func (s *State) Keys(ctx context.Context, prefix string, slashes int) ([]string, error) {
-	plain, err := s.objectSource.Keys(ctx, prefix, slashes)
-	if err != nil || s.Packed.Prefixes == nil && len(s.fleeting) == 0 {
-		return plain, err
-	}
-	var keys []string
-	add := func(key string, attributes format.Attributes) error {
-		if strings.Count(key, "/") > slashes {
-			return nil
-		}
-		hidden, err := s.hides(ctx, attributes)
-		if _, hasDefault := s.state.Spec.Defaults[key]; !hidden || hasDefault {
-			keys = append(keys, key)
-		}
-		return err
-	}
-	for _, key := range plain {
-		if err := add(key, s.fleeting[key]); err != nil {
-			return nil, err
-		}
-	}
-	// So the glob * fetches nothing of a prefix such as jobs/.
-	load := func(b format.Block) (*format.Entries, error) {
-		if sharedSlashes(b.From, b.Until) > slashes {
-			return &format.Entries{}, nil
-		}
-		return s.server.Block(ctx, b)
-	}
-	for record, err := range s.Packed.List(prefix, load) {
-		if err == nil {
-			err = add(record.Key, record.Attributes)
-		}
+func (s *State) Keys(ctx context.Context, prefix string, slashes int) (keys []string, _ error) {
+	for r, err := range s.view.List(prefix, s.reader(ctx, slashes)) {
 		if err != nil {
 			return nil, err
+		} else if strings.Count(r.Key, "/") <= slashes {
+			keys = append(keys, r.Key)
 		}
 	}
-	slices.Sort(keys)
-	return slices.Compact(keys), nil
+	return keys, nil
 }
 
 // sharedSlashes counts those in the longest prefix of both texts, which all texts between them have too.
@@ -159,19 +136,12 @@ func sharedSlashes(a, b string) (count int) {
 // Count returns the number of keys that have a value, expired ones included. It looks up each
 // packed key that has a default. Once that fails, it takes the rest of them for unwritten.
 func (s *State) Count(ctx context.Context) int {
-	count, covered := s.Packed.Totals.Keys, []string(nil)
-	for key := range Keys(s.state) {
-		if count++; s.Packed.Prefixes.Cover(key) {
-			covered = append(covered, key)
-		}
-	}
-	slices.Sort(covered)
-	for _, key := range covered {
-		record, err := s.packedRecord(ctx, key)
-		if err != nil {
+	plain := state.PlainNames(s.object)
+	count := s.Packed.Totals.Keys + len(plain)
+	for _, key := range plain {
+		if r, err := s.Packed.Get(key, s.reader(ctx, math.MaxInt).Load); err != nil {
 			break
-		}
-		if record != nil {
+		} else if r != nil {
 			count--
 		}
 	}

@@ -13,6 +13,8 @@ import (
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/lsm"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // oneRun is a Server with the segments of one run, whose clock stands at noon.
@@ -36,16 +38,16 @@ func pack(t *testing.T, values data, expiries map[string]time.Duration, defaults
 			if after, ok := expiries[key]; ok {
 				attributes.Expires = noon.Add(after).UnixMilli()
 			}
-			yield(format.NewRecord(key, values[key], attributes), nil)
+			yield(format.NewRecord(key, values[key], attributes, format.Stamp{}), nil)
 		}
 	}, func(_ int, segment []byte) error {
 		run.segments = append(run.segments, slices.Clone(segment))
 		return nil
 	})
 	require.NoError(t, err)
-	state := &v1alpha1.AppState{Spec: v1alpha1.AppStateSpec{Packed: []string{""}, Defaults: defaults}}
-	format.Pack(state, upload)
-	source, err := Open(state, run)
+	object := &v1alpha1.AppState{Spec: v1alpha1.AppStateSpec{Packed: []string{""}, Defaults: defaults}}
+	object.Extensions = state.RestoredExtensions(nil, lsm.Restored(object.Spec.Packed, upload), 0, 0)
+	source, err := Open(object, run)
 	require.NoError(t, err)
 	return source, run
 }

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
-	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/glob"
+	"github.com/appstate-dev/appstate/internal/lsm"
 	"github.com/appstate-dev/appstate/internal/projection"
 )
 
@@ -89,7 +89,7 @@ func (s Selection) Prefixes() []string {
 			prefixes[i] = pattern[:end]
 		}
 	}
-	return format.PrefixesOf(prefixes)
+	return lsm.PrefixesOf(prefixes)
 }
 
 // keysIn returns the exact names, and the selected keys that a source has. Some may be repeated.

@@ -1,11 +1,12 @@
 // Package segment creates, fetches and deletes the AppStateSegments of one AppState. Which
-// of them may be created or deleted is decided by commits: see client/internal/pack.
+// of them may be created or deleted is decided by commits: see internal/engine/pack.
 package segment
 
 import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -27,13 +28,13 @@ const (
 
 // Client reaches the segments of one AppState.
 type Client struct {
-	segments *kube.Client
-	appState string
+	segments, owner *kube.Client
+	appState        string
 }
 
 // New returns the client for the segments of the AppState that appState is for.
 func New(appState *kube.Client) *Client {
-	return &Client{segments: appState.Of(kube.Segments), appState: appState.Name()}
+	return &Client{segments: appState.Of(kube.Segments), owner: appState, appState: appState.Name()}
 }
 
 // Owner returns the AppState with this metadata as the owner of its segments.
@@ -45,17 +46,44 @@ func (c *Client) name(id format.RunID, segment int) string {
 	return c.appState + "." + id.Suffix(segment)
 }
 
-// Fetch returns the content of a block, and does not retry. An error that matches
-// [format.ErrSegmentMissing] is damage only if a later read of the AppState still lists the
-// block, since a merge may just have replaced it.
+// ErrReplaced means that a segment is gone because the AppState has moved on, as after a merge. The
+// reader should start again from a newer state.
+var ErrReplaced = errors.New("the packed keys have been merged or deleted since the AppState was read")
+
+// failure is the one rule for a failed read of a block's segment. A missing segment is damage only
+// if the AppState lists the block even after that.
+func (c *Client) failure(ctx context.Context, b format.Block, err error) error {
+	if !apierrors.IsNotFound(err) {
+		return err
+	}
+	reply, err := c.owner.Get(ctx)
+	switch {
+	case err != nil && !apierrors.IsNotFound(err):
+		return err
+	case slices.Contains(slices.Collect(format.ManifestOf(reply.Body).Blocks()), b):
+		return b.Damaged(errors.New("is missing"))
+	}
+	return ErrReplaced
+}
+
+// Probe is [Client.Fetch] for a caller who only asks whether the block's segments exist.
+func (c *Client) Probe(ctx context.Context, b format.Block) error {
+	for i := range b.Segments {
+		if _, err := c.segments.Named(c.name(b.Run, b.First+i)).GetMetadata(ctx); err != nil {
+			return c.failure(ctx, b, err)
+		}
+	}
+	return nil
+}
+
+// Fetch returns the content of a block, and does not retry. It fails with [format.ErrCorrupt] if a
+// segment is altered or missing, and with [ErrReplaced] if the AppState no longer lists the block.
 func (c *Client) Fetch(ctx context.Context, b format.Block) (*format.Entries, error) {
 	var data []byte
 	for i := range b.Segments {
 		reply, err := c.segments.Named(c.name(b.Run, b.First+i)).Get(ctx)
-		if apierrors.IsNotFound(err) {
-			return nil, b.Damaged(format.ErrSegmentMissing)
-		} else if err != nil {
-			return nil, err
+		if err != nil {
+			return nil, c.failure(ctx, b, err)
 		}
 		if data, err = b.AppendSegmentData(data, reply.Body); err != nil {
 			return nil, err
@@ -175,7 +203,7 @@ func retry(ctx context.Context, request func() error) error {
 	var backoff waiting.Backoff
 	for attempt := 1; ; attempt++ {
 		err := request()
-		if err == nil || kube.Refused(err) || errors.Is(err, format.ErrCorrupt) || attempt >= attempts && !kube.MayPass(err) || !backoff.Wait(ctx, err) {
+		if err == nil || kube.Refused(err) || errors.Is(err, format.ErrCorrupt) || errors.Is(err, ErrReplaced) || attempt >= attempts && !kube.MayPass(err) || !backoff.Wait(ctx, err) {
 			return err
 		}
 	}

@@ -16,9 +16,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
 
-	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/kube"
+	"github.com/appstate-dev/appstate/internal/outcome"
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
@@ -29,23 +30,23 @@ var (
 
 // heartbeats makes the requests about the heartbeats of one store's AppState.
 type heartbeats struct {
-	st            *store.Store
+	engine        *engine.Engine
 	api, appState *kube.Client
 }
 
-func newHeartbeats(st *store.Store) (*heartbeats, error) {
-	if object(st.Snapshot()).Keys.Scoped() {
-		return nil, Invalid(errors.New("the store was opened for only some keys, so it could not delete those of a session that ends"))
+func newHeartbeats(e *engine.Engine) (*heartbeats, error) {
+	if e.Snapshot().Object().Keys.Scoped() {
+		return nil, outcome.Invalid(errors.New("the store was opened for only some keys, so it could not delete those of a session that ends"))
 	}
-	appState, err := kube.New(st.RESTConfig(), kube.AppStates, st.Namespace(), st.Name())
+	appState, err := kube.New(e.Config(), kube.AppStates, e.Namespace(), e.Name())
 	if err != nil {
 		return nil, err
 	}
-	return &heartbeats{st: st, api: appState.Of(kube.Heartbeats), appState: appState}, nil
+	return &heartbeats{engine: e, api: appState.Of(kube.Heartbeats), appState: appState}, nil
 }
 
 func (h *heartbeats) of(id string) *kube.Client {
-	return h.api.Named(format.HeartbeatName(h.st.Name(), id))
+	return h.api.Named(format.HeartbeatName(h.engine.Name(), id))
 }
 
 // created is a new heartbeat.
@@ -60,17 +61,17 @@ type created struct {
 // create makes the heartbeat of a session that is yet to be committed. Each try has a new
 // id, so that a request which arrives late cannot bring a deleted heartbeat back.
 func (h *heartbeats) create(ctx context.Context) (c created, err error) {
-	if c.owner = h.st.Snapshot().UID(); c.owner == "" {
-		snapshot, err := h.st.Refresh(ctx)
+	if c.owner = h.engine.Snapshot().Object().Meta.UID; c.owner == "" {
+		snapshot, err := h.engine.Refresh(ctx)
 		if err != nil {
 			return c, err
-		} else if c.owner = snapshot.UID(); c.owner == "" {
-			return c, store.ErrNoAppState
+		} else if c.owner = snapshot.Object().Meta.UID; c.owner == "" {
+			return c, outcome.ErrNoAppState
 		}
 	}
 	err = h.retry(ctx, func() error {
 		c.id, c.sent = string(uuid.NewUUID()), time.Now()
-		_, err := h.of(c.id).Create(ctx, format.NewHeartbeat(h.st.Name(), c.owner, c.id))
+		_, err := h.of(c.id).Create(ctx, format.NewHeartbeat(h.engine.Name(), c.owner, c.id))
 		return err
 	})
 	return c, err
@@ -93,17 +94,17 @@ func (h *heartbeats) remove(ctx context.Context, id string) {
 // confirm makes sure that the store's snapshot has every commit that finished before the
 // call, whatever has become of its watch. It reads the whole AppState only if it has not.
 func (h *heartbeats) confirm(ctx context.Context) error {
-	before := object(h.st.Snapshot()).Meta
+	before := h.engine.Snapshot().Object().Meta
 	reply, err := h.appState.GetMetadata(ctx)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
-	stored, after := format.MetadataOf(reply.Body), object(h.st.Snapshot()).Meta
+	stored, after := format.MetadataOf(reply.Body), h.engine.Snapshot().Object().Meta
 	sameObject := before.UID == after.UID && stored.UID == after.UID
 	if sameObject && before.Generation <= stored.Generation && stored.Generation <= after.Generation {
 		return nil
 	}
-	_, err = h.st.Refresh(ctx)
+	_, err = h.engine.Refresh(ctx)
 	return err
 }
 
@@ -112,13 +113,13 @@ func (h *heartbeats) retry(ctx context.Context, try func() error) error {
 	var backoff waiting.Backoff
 	for {
 		err := try()
-		if err == nil || kube.Refused(err) || errors.Is(err, errHeartbeatDeleted) || errors.Is(err, store.ErrCorrupt) {
+		if err == nil || kube.Refused(err) || errors.Is(err, errHeartbeatDeleted) || errors.Is(err, format.ErrCorrupt) {
 			return err
 		}
 		select {
 		case <-time.After(backoff.Next(err)):
-		case <-h.st.Done():
-			return store.ErrClosed
+		case <-h.engine.Done():
+			return outcome.ErrClosed
 		case <-ctx.Done():
 			return fmt.Errorf("%w (last failure: %s)", ctx.Err(), err.Error())
 		}

@@ -10,15 +10,18 @@ import (
 
 	"github.com/go-logr/logr"
 
-	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/lease"
+	"github.com/appstate-dev/appstate/internal/locks"
+	"github.com/appstate-dev/appstate/internal/outcome"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // The range of a Consul session's TTL.
 const (
 	minTTL = time.Second
-	maxTTL = format.MaxSessionDuration / 2
+	maxTTL = locks.MaxSessionDuration / 2
 )
 
 // Manager keeps the sessions of Consul's clients. One with a TTL is stored whole, so every
@@ -37,8 +40,8 @@ type Manager struct {
 
 // Start returns a manager that times every session of the AppState, ends the dead ones, and
 // lifts lock delays. It needs no session of its own. The caller closes it.
-func Start(st *store.Store, log logr.Logger) (*Manager, error) {
-	api, err := newHeartbeats(st)
+func Start(e *engine.Engine, log logr.Logger) (*Manager, error) {
+	api, err := newHeartbeats(e)
 	if err != nil {
 		return nil, err
 	}
@@ -67,15 +70,15 @@ func (m *Manager) Close(ctx context.Context) {
 
 // Create opens a session that ends when it has not been renewed for twice its ttl. If ttl
 // is 0 this manager renews it, and it ends with the manager.
-func (m *Manager) Create(ctx context.Context, name string, ttl time.Duration, consul format.ConsulSession) (format.Session, error) {
-	record := format.Session{Identity: name, Consul: &consul}
+func (m *Manager) Create(ctx context.Context, name string, ttl time.Duration, consul locks.ConsulSession) (locks.Session, error) {
+	record := locks.Session{Identity: name, Consul: &consul}
 	switch err := format.CheckIdentity(name); {
 	case err != nil:
-		return record, Invalid(err)
+		return record, outcome.Invalid(err)
 	case ttl != 0 && (ttl < minTTL || ttl > maxTTL):
-		return record, Invalid(fmt.Errorf("the TTL %v must be from %v to %v", ttl, minTTL, maxTTL))
-	case len(consul.Details) > format.MaxDetailsBytes:
-		return record, Invalid(fmt.Errorf("the session's details take %d bytes, and the limit is %d", len(consul.Details), format.MaxDetailsBytes))
+		return record, outcome.Invalid(fmt.Errorf("the TTL %v must be from %v to %v", ttl, minTTL, maxTTL))
+	case len(consul.Details) > locks.MaxDetailsBytes:
+		return record, outcome.Invalid(fmt.Errorf("the session's details take %d bytes, and the limit is %d", len(consul.Details), locks.MaxDetailsBytes))
 	case ttl == 0:
 		return m.createRenewed(ctx, record)
 	}
@@ -85,7 +88,7 @@ func (m *Manager) Create(ctx context.Context, name string, ttl time.Duration, co
 		return record, err
 	}
 	record.ID, record.Passive, record.Millis = heartbeat.id, true, (2 * ttl).Milliseconds()
-	stored, err := commit(ctx, m.api.st, record)
+	stored, err := commit(ctx, m.api.engine, record)
 	if err != nil {
 		m.api.remove(ctx, record.ID)
 		return record, err
@@ -97,7 +100,7 @@ func (m *Manager) Create(ctx context.Context, name string, ttl time.Duration, co
 	return stored, nil
 }
 
-func (m *Manager) createRenewed(ctx context.Context, record format.Session) (format.Session, error) {
+func (m *Manager) createRenewed(ctx context.Context, record locks.Session) (locks.Session, error) {
 	timing, err := lease.Timing{}.Complete()
 	if err != nil {
 		return record, err
@@ -110,7 +113,7 @@ func (m *Manager) createRenewed(ctx context.Context, record format.Session) (for
 	defer m.mu.Unlock()
 	if m.running.Err() != nil {
 		s.Close(ctx)
-		return record, store.ErrClosed
+		return record, outcome.ErrClosed
 	}
 	m.workers.Go(func() {
 		select {
@@ -124,11 +127,11 @@ func (m *Manager) createRenewed(ctx context.Context, record format.Session) (for
 }
 
 // Renew returns once the session's heartbeat has landed, and the AppState is known to have
-// the session. One without a TTL is only looked up. It fails with [ErrEnded] for any id but
+// the session. One without a TTL is only looked up. It fails with [locks.ErrSessionEnded] for any id but
 // that of an open Consul session.
-func (m *Manager) Renew(ctx context.Context, id string) (format.Session, error) {
-	find := func() *format.Session {
-		if session := State(m.api.st.Snapshot()).Get(id); session != nil && session.Consul != nil {
+func (m *Manager) Renew(ctx context.Context, id string) (locks.Session, error) {
+	find := func() *locks.Session {
+		if session := m.api.engine.Snapshot().Object().Sessions.Get(id); session != nil && session.Consul != nil {
 			return session
 		}
 		return nil
@@ -136,24 +139,24 @@ func (m *Manager) Renew(ctx context.Context, id string) (format.Session, error) 
 	confirm := func() error { return m.api.retry(ctx, func() error { return m.api.confirm(ctx) }) }
 	if find() == nil {
 		if err := confirm(); err != nil {
-			return format.Session{}, err
+			return locks.Session{}, err
 		}
 	}
 	session := find()
 	if session == nil {
-		return format.Session{}, ErrEnded
+		return locks.Session{}, locks.ErrSessionEnded
 	}
 	if session.Passive {
 		if err := m.api.retry(ctx, func() error { return m.api.renew(ctx, id) }); errors.Is(err, errHeartbeatDeleted) {
-			return format.Session{}, ErrEnded
+			return locks.Session{}, locks.ErrSessionEnded
 		} else if err != nil {
-			return format.Session{}, err
+			return locks.Session{}, err
 		}
 	}
 	if err := confirm(); err != nil {
-		return format.Session{}, err
+		return locks.Session{}, err
 	} else if find() == nil {
-		return format.Session{}, ErrEnded
+		return locks.Session{}, locks.ErrSessionEnded
 	}
 	return *session, nil
 }
@@ -161,11 +164,12 @@ func (m *Manager) Renew(ctx context.Context, id string) (format.Session, error) 
 // Destroy ends a Consul session. Any other id is no error, and changes nothing.
 func (m *Manager) Destroy(ctx context.Context, id string) error {
 	found := false
-	err := Free(ctx, m.api.st, func(d *format.Draft) {
-		if session := d.Sessions.Get(id); session != nil && session.Consul != nil {
-			found = true
-			d.EndSession(id)
+	err := Free(ctx, m.api.engine, func(d *state.Draft) error {
+		if session := d.Sessions.Get(id); session == nil || session.Consul == nil {
+			return nil
 		}
+		found = true
+		return d.EndSession(id)
 	})
 	if err == nil && found {
 		m.api.remove(ctx, id)
@@ -173,12 +177,12 @@ func (m *Manager) Destroy(ctx context.Context, id string) error {
 	return err
 }
 
-// Delayed reports whether a lock delay in state forbids acquiring the key now.
-func (m *Manager) Delayed(state format.Sessions, key string) bool {
-	stored := State(m.api.st.Snapshot()).Delays
-	return slices.ContainsFunc(state.Delays, func(delay format.LockDelay) bool {
+// Delayed reports whether one of the lock delays forbids acquiring the key now.
+func (m *Manager) Delayed(all locks.Sessions, key string) bool {
+	stored := m.api.engine.Snapshot().Object().Sessions.Delays
+	return slices.ContainsFunc(all.Delays, func(delay locks.LockDelay) bool {
 		// A delay is timed only from its commit, which an earlier transaction of this batch has yet to get.
-		committed := slices.ContainsFunc(stored, func(other format.LockDelay) bool { return other.Session == delay.Session })
+		committed := slices.ContainsFunc(stored, func(other locks.LockDelay) bool { return other.Session == delay.Session })
 		return delay.Covers(key) && (!committed || time.Now().Before(m.reaper.delays.end(delay)))
 	})
 }

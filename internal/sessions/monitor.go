@@ -12,6 +12,7 @@ import (
 
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/kube"
+	"github.com/appstate-dev/appstate/internal/locks"
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
@@ -94,16 +95,16 @@ func (m *monitor) distrust() {
 	m.suspect = true
 }
 
-// follow moves towards watching the wanted sessions, which must be open in state. It
+// follow moves towards watching the wanted sessions, which must be open. It
 // returns when to call it again, or zero.
-func (m *monitor) follow(ctx context.Context, state format.Sessions, wanted map[string]bool) time.Time {
-	all := len(wanted) > maxNamed || len(wanted) > 0 && len(wanted) == len(state.Open)
+func (m *monitor) follow(ctx context.Context, stored locks.Sessions, wanted map[string]bool) time.Time {
+	all := len(wanted) > maxNamed || len(wanted) > 0 && len(wanted) == len(stored.Open)
 	m.mu.Lock()
 	lacking := m.suspect
 	for id := range wanted {
 		lacking = lacking || !m.watched[id] && (!m.watchAll || m.seen[id] == nil)
 	}
-	maps.DeleteFunc(m.seen, func(id string, o *observation) bool { return o.version == "" && state.Get(id) == nil })
+	maps.DeleteFunc(m.seen, func(id string, o *observation) bool { return o.version == "" && stored.Get(id) == nil })
 	m.mu.Unlock()
 
 	switch now := time.Now(); {
@@ -131,9 +132,9 @@ func (m *monitor) restart(ctx context.Context, wanted map[string]bool, all bool)
 		return
 	}
 
-	selector := format.HeartbeatSelector(m.api.st.Name())
+	selector := format.HeartbeatSelector(m.api.engine.Name())
 	if !all {
-		selector = format.HeartbeatSelector(m.api.st.Name(), slices.Sorted(maps.Keys(wanted))...)
+		selector = format.HeartbeatSelector(m.api.engine.Name(), slices.Sorted(maps.Keys(wanted))...)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	var worker sync.WaitGroup
@@ -165,7 +166,7 @@ func (m *monitor) listAndWatch(ctx context.Context, selector string, wanted map[
 		return err
 	}
 	for _, object := range list.Objects {
-		heartbeat := format.DecodeHeartbeat(m.api.st.Name(), object)
+		heartbeat := format.DecodeHeartbeat(m.api.engine.Name(), object)
 		delete(missing, heartbeat.Session)
 		m.observe(heartbeat.Session, heartbeat.ResourceVersion)
 	}
@@ -173,7 +174,7 @@ func (m *monitor) listAndWatch(ctx context.Context, selector string, wanted map[
 		m.observe(id, "")
 	}
 	return m.api.api.WatchSelected(ctx, selector, list.ResourceVersion, func(object string, deleted bool) {
-		heartbeat := format.DecodeHeartbeat(m.api.st.Name(), object)
+		heartbeat := format.DecodeHeartbeat(m.api.engine.Name(), object)
 		if deleted {
 			heartbeat.ResourceVersion = ""
 		}

@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/locks"
+	"github.com/appstate-dev/appstate/internal/state"
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
@@ -53,9 +55,9 @@ func (r *reaper) run(ctx context.Context) {
 	defer r.jobs.Wait()
 	defer func() { r.monitor.stop() }()
 	for ctx.Err() == nil {
-		snapshot, observed := r.api.st.Snapshot(), r.monitor.changed()
+		snapshot, observed := r.api.engine.Snapshot(), r.monitor.changed()
 		var due <-chan time.Time
-		if next := r.pass(ctx, State(snapshot)); !next.IsZero() {
+		if next := r.pass(ctx, snapshot.Object().Sessions); !next.IsZero() {
 			due = time.After(time.Until(next))
 		}
 		select {
@@ -69,7 +71,7 @@ func (r *reaper) run(ctx context.Context) {
 }
 
 // pass starts the jobs that are due, and returns when the next one will be, or zero.
-func (r *reaper) pass(ctx context.Context, state format.Sessions) (next time.Time) {
+func (r *reaper) pass(ctx context.Context, all locks.Sessions) (next time.Time) {
 	isDue := func(t time.Time) bool {
 		if time.Now().Before(t) {
 			next = waiting.Earliest(next, t)
@@ -77,31 +79,33 @@ func (r *reaper) pass(ctx context.Context, state format.Sessions) (next time.Tim
 		}
 		return true
 	}
-	wanted, predecessor := duties(state, r.self)
+	wanted, predecessor := duties(all, r.self)
 	// Neighbours often die together. Finding them one by one would take a duration for each.
 	if predecessor != nil {
 		if seen := r.monitor.latest(predecessor.ID); seen != nil && seen != r.alarm && isDue(seen.since.Add(predecessor.Duration()/2)) {
 			r.alarm = seen
-			for _, session := range state.Open {
+			for _, session := range all.Open {
 				r.probe([]string{session.ID})
 			}
 		}
 	}
-	r.addProbes(state, wanted)
-	next = waiting.Earliest(next, r.monitor.follow(ctx, state, wanted))
+	r.addProbes(all, wanted)
+	next = waiting.Earliest(next, r.monitor.follow(ctx, all, wanted))
 
 	for id := range wanted {
-		if seen := r.monitor.latest(id); seen != nil && isDue(seen.since.Add(state.Get(id).Duration())) {
+		if seen := r.monitor.latest(id); seen != nil && isDue(seen.since.Add(all.Get(id).Duration())) {
 			r.start(ctx, id, func() error { return r.reap(ctx, id, seen) })
 		}
 	}
-	if tidies(state, r.self) {
-		for id, end := range r.delays.ends(state) {
+	if tidies(all, r.self) {
+		for id, end := range r.delays.ends(all) {
 			if isDue(end) {
-				r.start(ctx, id, func() error { return Free(ctx, r.api.st, func(d *format.Draft) { d.LiftDelay(id) }) })
+				r.start(ctx, id, func() error {
+					return Free(ctx, r.api.engine, func(d *state.Draft) error { return d.EditSessions(locks.LiftDelay(id)) })
+				})
 			}
 		}
-		if len(state.Open) > 0 && isDue(r.nextSweep) {
+		if len(all.Open) > 0 && isDue(r.nextSweep) {
 			r.nextSweep = time.Now().Add(strayAge)
 			r.start(ctx, "", func() error { return r.api.sweep(ctx) })
 		}
@@ -109,23 +113,23 @@ func (r *reaper) pass(ctx context.Context, state format.Sessions) (next time.Tim
 	return next
 }
 
-// duties returns the sessions that self must time in this state, and the nearest one before
+// duties returns the sessions that self must time, and the nearest one before
 // it in the ring that times others too.
-func duties(state format.Sessions, self string) (wanted map[string]bool, predecessor *format.Session) {
+func duties(all locks.Sessions, self string) (wanted map[string]bool, predecessor *locks.Session) {
 	wanted = map[string]bool{}
-	place := slices.IndexFunc(state.Open, func(s format.Session) bool { return s.ID == self })
+	place := slices.IndexFunc(all.Open, func(s locks.Session) bool { return s.ID == self })
 	if self == "" {
-		for _, session := range state.Open {
+		for _, session := range all.Open {
 			wanted[session.ID] = true
 		}
 	}
-	for n := len(state.Open) - 1; place >= 0 && n > 0 && predecessor == nil; n-- {
-		session := &state.Open[(place+n)%len(state.Open)]
+	for n := len(all.Open) - 1; place >= 0 && n > 0 && predecessor == nil; n-- {
+		session := &all.Open[(place+n)%len(all.Open)]
 		if wanted[session.ID] = true; !session.Passive {
 			predecessor = session
 		}
 	}
-	for _, lock := range state.Locks {
+	for _, lock := range all.Locks {
 		for i, waiter := range slices.Backward(lock.Waiters) {
 			if waiter.Session == self && !lock.Partitioned {
 				for _, ahead := range lock.Queue()[:len(lock.Holders)+i] {
@@ -140,9 +144,9 @@ func duties(state format.Sessions, self string) (wanted map[string]bool, predece
 }
 
 // tidies reports whether it falls to self to lift lock delays and sweep up heartbeats.
-func tidies(state format.Sessions, self string) bool {
-	oldest := slices.IndexFunc(state.Open, func(s format.Session) bool { return !s.Passive })
-	return self == "" || oldest >= 0 && state.Open[oldest].ID == self
+func tidies(all locks.Sessions, self string) bool {
+	oldest := slices.IndexFunc(all.Open, func(s locks.Session) bool { return !s.Passive })
+	return self == "" || oldest >= 0 && all.Open[oldest].ID == self
 }
 
 func (r *reaper) probe(ids []string) {
@@ -155,16 +159,16 @@ func (r *reaper) probe(ids []string) {
 }
 
 // addProbes drops the probes that have their answer, and adds the others to wanted.
-func (r *reaper) addProbes(state format.Sessions, wanted map[string]bool) {
+func (r *reaper) addProbes(all locks.Sessions, wanted map[string]bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	// A probe may name a session that is newer than state.
-	latest := State(r.api.st.Snapshot())
+	// A probe may name a session that is newer than the others.
+	latest := r.api.engine.Snapshot().Object().Sessions
 	maps.DeleteFunc(r.probes, func(id string, since time.Time) bool {
 		return id == r.self || latest.Get(id) == nil || r.monitor.latest(id).renewedSince(since)
 	})
 	for id := range r.probes {
-		if state.Get(id) != nil {
+		if all.Get(id) != nil {
 			wanted[id] = true
 		}
 	}
@@ -196,7 +200,7 @@ func (r *reaper) reap(ctx context.Context, id string, seen *observation) error {
 	if seen.version == "" {
 		// One that has only lost its labels looks missing too.
 		if reply, err := r.api.of(id).Get(ctx); err == nil {
-			r.monitor.observe(id, format.DecodeHeartbeat(r.api.st.Name(), reply.Body).ResourceVersion)
+			r.monitor.observe(id, format.DecodeHeartbeat(r.api.engine.Name(), reply.Body).ResourceVersion)
 			return nil
 		} else if !apierrors.IsNotFound(err) {
 			return err
@@ -213,5 +217,5 @@ func (r *reaper) reap(ctx context.Context, id string, seen *observation) error {
 		return err
 	}
 	r.log.V(1).Info("Ending a session whose heartbeat stands still", "id", id)
-	return Free(ctx, r.api.st, func(d *format.Draft) { d.EndSession(id) })
+	return Free(ctx, r.api.engine, func(d *state.Draft) error { return d.EndSession(id) })
 }

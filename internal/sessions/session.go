@@ -11,9 +11,11 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/appstate-dev/appstate/client/store"
-	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/lease"
+	"github.com/appstate-dev/appstate/internal/locks"
+	"github.com/appstate-dev/appstate/internal/outcome"
+	"github.com/appstate-dev/appstate/internal/state"
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
@@ -29,7 +31,7 @@ type Session struct {
 	owner  types.UID
 
 	heartbeat *lease.Heartbeat
-	// alive ends just after the heartbeat, with a cause that matches ErrEnded.
+	// alive ends just after the heartbeat, with a cause that matches locks.ErrSessionEnded.
 	alive context.Context
 	end   context.CancelCauseFunc
 	// committed is false while the heartbeat is renewed for a session that is not stored yet.
@@ -45,12 +47,12 @@ type Session struct {
 
 // Open commits a new session, which times its share of the others. ctx bounds only the
 // opening. timing must be complete, and the caller closes the session.
-func Open(ctx context.Context, st *store.Store, identity string, timing lease.Timing, log logr.Logger) (*Session, error) {
-	api, err := newHeartbeats(st)
+func Open(ctx context.Context, e *engine.Engine, identity string, timing lease.Timing, log logr.Logger) (*Session, error) {
+	api, err := newHeartbeats(e)
 	if err != nil {
 		return nil, err
 	}
-	s, _, err := open(ctx, api, format.Session{Identity: identity}, timing, log)
+	s, _, err := open(ctx, api, locks.Session{Identity: identity}, timing, log)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +63,7 @@ func Open(ctx context.Context, st *store.Store, identity string, timing lease.Ti
 
 // open gives up an id whose commit has an unknown outcome, since that session may have
 // been stored and ended already, and must never return.
-func open(ctx context.Context, api *heartbeats, record format.Session, timing lease.Timing, log logr.Logger) (*Session, format.Session, error) {
+func open(ctx context.Context, api *heartbeats, record locks.Session, timing lease.Timing, log logr.Logger) (*Session, locks.Session, error) {
 	record.Millis = (timing.Duration + time.Millisecond - 1).Milliseconds()
 	for backoff := (waiting.Backoff{}); ; {
 		heartbeat, err := api.create(ctx)
@@ -75,7 +77,7 @@ func open(ctx context.Context, api *heartbeats, record format.Session, timing le
 
 		committing, cancel := context.WithCancel(ctx)
 		stop := context.AfterFunc(s.heartbeat.Context(), cancel)
-		stored, err := commit(committing, api.st, record)
+		stored, err := commit(committing, api.engine, record)
 		stop()
 		cancel()
 		s.committed.Store(err == nil)
@@ -84,7 +86,7 @@ func open(ctx context.Context, api *heartbeats, record format.Session, timing le
 			s.Go(s.watch)
 			return s, stored, nil
 		}
-		if err == nil || errors.Is(err, store.ErrOutcomeUnknown) {
+		if err == nil || errors.Is(err, outcome.ErrOutcomeUnknown) {
 			s.committed.Store(true)
 		} else if lost == nil {
 			s.Close(ctx)
@@ -98,8 +100,8 @@ func open(ctx context.Context, api *heartbeats, record format.Session, timing le
 }
 
 // commit adds a session, and returns it as it was stored.
-func commit(ctx context.Context, st *store.Store, record format.Session) (stored format.Session, err error) {
-	err = Update(ctx, st, func(d *format.Draft) error {
+func commit(ctx context.Context, e *engine.Engine, record locks.Session) (stored locks.Session, err error) {
+	err = e.Unfenced().Apply(ctx, engine.Ordinary, func(d *state.Draft) error {
 		if err := d.OpenSession(record); err != nil {
 			return err
 		}
@@ -125,15 +127,15 @@ func (s *Session) renew(ctx context.Context) error {
 // watch ends the session's context as soon as anything shows that it is over.
 func (s *Session) watch() {
 	for {
-		outdated := s.api.st.Snapshot().Outdated()
+		outdated := s.api.engine.Snapshot().Outdated()
 		if s.Err() != nil {
 			return
 		}
 		select {
 		case <-outdated:
 		case <-s.heartbeat.Context().Done():
-		case <-s.api.st.Done():
-			s.heartbeat.End(store.ErrClosed)
+		case <-s.api.engine.Done():
+			s.heartbeat.End(outcome.ErrClosed)
 		}
 	}
 }
@@ -150,17 +152,17 @@ func (s *Session) Context() context.Context { return s.alive }
 // Expiry returns the earliest time at which another process may end the session.
 func (s *Session) Expiry() time.Time { return s.heartbeat.LastRenewal().Add(s.timing.Duration) }
 
-// Err returns nil while the session lives, and then an error that matches [ErrEnded]. It
+// Err returns nil while the session lives, and then an error that matches [locks.ErrSessionEnded]. It
 // makes no request.
 func (s *Session) Err() error {
 	// The snapshot is taken second, so that it is from after the commit.
 	if s.committed.Load() {
-		if now := object(s.api.st.Snapshot()); now.Meta.UID != s.owner || now.Sessions.Get(s.id) == nil {
+		if now := s.api.engine.Snapshot().Object(); now.Meta.UID != s.owner || now.Sessions.Get(s.id) == nil {
 			s.heartbeat.End(errRemoved)
 		}
 	}
 	if err := s.heartbeat.Err(); err != nil && s.alive.Err() == nil {
-		s.end(fmt.Errorf("%w: %w", ErrEnded, err))
+		s.end(fmt.Errorf("%w: %w", locks.ErrSessionEnded, err))
 	}
 	return context.Cause(s.alive)
 }
@@ -209,7 +211,7 @@ func (s *Session) Close(ctx context.Context) {
 		defer removal.Wait()
 		removal.Go(func() { s.api.remove(ctx, s.id) })
 		if s.committed.Load() {
-			if err := Free(ctx, s.api.st, func(d *format.Draft) { d.EndSession(s.id) }); err != nil {
+			if err := Free(ctx, s.api.engine, func(d *state.Draft) error { return d.EndSession(s.id) }); err != nil {
 				s.log.V(1).Info("Could not end the session", "err", err)
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/locks"
 )
 
 // strayAge is how old a heartbeat without a session must be to be deleted, and how often
@@ -15,20 +16,20 @@ const strayAge = 10 * time.Minute
 // sweep deletes the heartbeats that were left by processes which died while they opened or
 // closed a session.
 func (h *heartbeats) sweep(ctx context.Context) error {
-	list, err := h.api.List(ctx, format.HeartbeatSelector(h.st.Name()))
+	list, err := h.api.List(ctx, format.HeartbeatSelector(h.engine.Name()))
 	if err != nil {
 		return err
 	}
 	for _, object := range list.Objects {
-		heartbeat := format.DecodeHeartbeat(h.st.Name(), object)
-		if heartbeat.Session == "" || list.Date.Sub(heartbeat.Created) < strayAge || State(h.st.Snapshot()).Get(heartbeat.Session) != nil {
+		heartbeat := format.DecodeHeartbeat(h.engine.Name(), object)
+		if heartbeat.Session == "" || list.Date.Sub(heartbeat.Created) < strayAge || h.engine.Snapshot().Object().Sessions.Get(heartbeat.Session) != nil {
 			continue
 		}
-		snapshot, err := h.st.Refresh(ctx)
+		snapshot, err := h.engine.Refresh(ctx)
 		if err != nil {
 			return err
 		}
-		if State(snapshot).Get(heartbeat.Session) == nil {
+		if snapshot.Object().Sessions.Get(heartbeat.Session) == nil {
 			h.remove(ctx, heartbeat.Session)
 		}
 	}
@@ -42,7 +43,7 @@ type delays struct {
 }
 
 // end returns when a delay is over.
-func (d *delays) end(delay format.LockDelay) time.Time {
+func (d *delays) end(delay locks.LockDelay) time.Time {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.known == nil {
@@ -54,10 +55,10 @@ func (d *delays) end(delay format.LockDelay) time.Time {
 	return d.known[delay.Session]
 }
 
-// ends returns when each delay in state is over, by the session that left it, and forgets all others.
-func (d *delays) ends(state format.Sessions) map[string]time.Time {
-	ends := make(map[string]time.Time, len(state.Delays))
-	for _, delay := range state.Delays {
+// ends returns when each delay is over, by the session that left it, and forgets all others.
+func (d *delays) ends(all locks.Sessions) map[string]time.Time {
+	ends := make(map[string]time.Time, len(all.Delays))
+	for _, delay := range all.Delays {
 		ends[delay.Session] = d.end(delay)
 	}
 	d.mu.Lock()

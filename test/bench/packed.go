@@ -19,6 +19,7 @@ import (
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/state"
 	"github.com/appstate-dev/appstate/internal/testing/scorecard"
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
@@ -208,7 +209,7 @@ func (s site) resting(ctx context.Context, name string) (size int, err error) {
 		if err != nil {
 			return false, err
 		}
-		object, err := format.Decode(string(text))
+		object, err := state.Decode(string(text))
 		if err != nil {
 			return false, err
 		}

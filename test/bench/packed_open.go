@@ -10,10 +10,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/testing/scorecard"
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
-	"github.com/appstate-dev/appstate/internal/txn"
 )
 
 func init() { benchmarks["packed-open"] = packedOpenRows }
@@ -29,7 +29,7 @@ func packedOpenRows(ctx context.Context, cluster *testenv.Cluster, namespace str
 			return nil, err
 		}
 		if st.Close(); keys > 0 {
-			manifest = (*txn.Snapshot)(st.Snapshot()).Object().Keys.Packed.Manifest
+			manifest = engine.Of(st).Snapshot().Object().Keys.Packed.Manifest
 		}
 	}
 

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/state"
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
 
@@ -123,7 +123,7 @@ func TestAnUpgradeUnderRunningAppsLosesNothing(t *testing.T) {
 
 	// The segments that the released writer left without labels get them.
 	current.ok("set", "shop", "last=1")
-	state, err := format.Decode(kubectl("", "get", "appstate", "shop", "-o", "json"))
+	state, err := state.Decode(kubectl("", "get", "appstate", "shop", "-o", "json"))
 	require.NoError(t, err)
 	labelled := kubectl("", "get", "appstatesegments", "-l", "app=shop", "-o", "name")
 	require.NotEmpty(t, state.Keys.Packed.Runs)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 )
 
 // Fail makes the store's requests fail before they reach the server, until restore is
@@ -38,7 +39,7 @@ func Stall(t testing.TB, st *store.Store) (restore func()) {
 
 func linkOf(t testing.TB, st *store.Store) *link {
 	t.Helper()
-	l, ok := st.RESTConfig().Transport.(*link)
+	l, ok := engine.Of(st).Config().Transport.(*link)
 	if !ok {
 		t.Fatal("storetest: the store is not from New, Peer or Config")
 	}
@@ -47,7 +48,7 @@ func linkOf(t testing.TB, st *store.Store) *link {
 
 // soundConfig leads to the same server as the store's config, without its faults.
 func soundConfig(st *store.Store) *rest.Config {
-	config := st.RESTConfig()
+	config := engine.Of(st).Config()
 	if l, ok := config.Transport.(*link); ok {
 		config.Transport = newLink(l.server)
 	}

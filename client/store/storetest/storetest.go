@@ -15,9 +15,10 @@ import (
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
-	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/kube"
-	"github.com/appstate-dev/appstate/internal/sessions"
+	"github.com/appstate-dev/appstate/internal/locks"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // An Option configures [New] or [Config].
@@ -97,11 +98,11 @@ func BreakLock(t testing.TB, st *store.Store, name string) {
 	t.Helper()
 	peer := Peer(t, st)
 	defer peer.Close()
-	err := sessions.Update(t.Context(), peer, func(d *format.Draft) error {
-		if len(d.Break(name)) == 0 {
+	err := engine.Of(peer).Apply(t.Context(), engine.Urgent, func(d *state.Draft) error {
+		if len(d.Sessions.Lock(name).Holders) == 0 {
 			return errors.New("no one holds it")
 		}
-		return nil
+		return d.EditSessions(locks.Break(name))
 	})
 	if err != nil {
 		t.Fatalf("storetest: break the lock %q: %v", name, err)

@@ -9,7 +9,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/kube"
@@ -26,7 +25,6 @@ const (
 type Cache struct {
 	// server is for no object in particular. It keeps the API server's time.
 	server   *kube.Client
-	live     client.Reader
 	capacity int
 
 	mutex sync.Mutex
@@ -55,10 +53,10 @@ type block struct {
 	place *list.Element
 }
 
-// NewCache returns an empty cache of this many bytes. live reads AppStates from the server.
-func NewCache(config *rest.Config, live client.Reader, capacity int) (*Cache, error) {
+// NewCache returns an empty cache of this many bytes.
+func NewCache(config *rest.Config, capacity int) (*Cache, error) {
 	server, err := kube.New(config, kube.AppStates, "none", "none")
-	return &Cache{server: server, live: live, capacity: capacity, blocks: map[blockID]*block{}, fetching: map[blockID]chan struct{}{}}, err
+	return &Cache{server: server, capacity: capacity, blocks: map[blockID]*block{}, fetching: map[blockID]chan struct{}{}}, err
 }
 
 // sizeOf returns what a decoded block takes, with its index.

@@ -14,8 +14,10 @@ import (
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/kube"
+	"github.com/appstate-dev/appstate/internal/lsm"
 	"github.com/appstate-dev/appstate/internal/projection"
 	"github.com/appstate-dev/appstate/internal/segment"
+	"github.com/appstate-dev/appstate/internal/state"
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
 
@@ -28,12 +30,12 @@ func upload(t *testing.T, name types.NamespacedName) format.Block {
 	server, err := kube.New(cluster.Config, kube.AppStates, name.Namespace, name.Name)
 	require.NoError(t, err)
 	run, err := segment.New(server).Upload(t.Context(), format.SegmentOwner{Name: server.Name()}, format.NewRunID(), func(yield func(*format.Record, error) bool) {
-		yield(format.NewRecord("k", strings.Repeat("x", 1<<20), format.Attributes{}), nil)
+		yield(format.NewRecord("k", strings.Repeat("x", 1<<20), format.Attributes{}, format.Stamp{}), nil)
 	}, func(int, int) error { return nil })
 	require.NoError(t, err)
-	state := &v1alpha1.AppState{ObjectMeta: metav1.ObjectMeta{Name: name.Name}, Spec: v1alpha1.AppStateSpec{Packed: []string{""}}}
-	format.Pack(state, run)
-	packed, err := format.DecodePacked(state.Extensions)
+	object := &v1alpha1.AppState{ObjectMeta: metav1.ObjectMeta{Name: name.Name}, Spec: v1alpha1.AppStateSpec{Packed: []string{""}}}
+	object.Extensions = state.RestoredExtensions(nil, lsm.Restored(object.Spec.Packed, run), 0, 0)
+	packed, err := lsm.Decode(object.Extensions)
 	require.NoError(t, err)
 	return packed.Runs[0].Blocks[0]
 }
@@ -45,7 +47,7 @@ func TestAllReadersTogetherStayWithinTheCap(t *testing.T) {
 	for range 12 {
 		blocks = append(blocks, upload(t, name))
 	}
-	cache, err := NewCache(cluster.Config, nil, capacity)
+	cache, err := NewCache(cluster.Config, capacity)
 	require.NoError(t, err)
 	newReader := func() *Reader { return cache.Reader(name, func(projection.Cost) error { return nil }) }
 	// read returns how many of the blocks the reader could hold at once.

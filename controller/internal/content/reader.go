@@ -4,15 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
-	"github.com/appstate-dev/appstate/controller/internal/stored"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/kube"
 	"github.com/appstate-dev/appstate/internal/projection"
@@ -128,28 +125,13 @@ func (r *Reader) fetch(ctx context.Context, id blockID) (*block, error) {
 	if b := r.cache.finish(id, entries); err == nil {
 		return b, nil
 	}
-	if !errors.Is(err, format.ErrCorrupt) {
+	if errors.Is(err, segment.ErrReplaced) {
+		return nil, ErrTryAgain
+	} else if !errors.Is(err, format.ErrCorrupt) {
 		return nil, fmt.Errorf("read the packed keys: %w", err)
-	}
-	if errors.Is(err, format.ErrSegmentMissing) {
-		if err := r.confirmListed(ctx, id.Block); err != nil {
-			return nil, err
-		}
 	}
 	r.met[id.Block] = projection.Problemf(v1alpha1.ReasonSegmentDamaged, "%v", err)
 	return nil, r.met[id.Block]
-}
-
-// confirmListed returns ErrTryAgain unless the server's AppState lists a block.
-func (r *Reader) confirmListed(ctx context.Context, b format.Block) error {
-	current := &stored.AppState{}
-	if err := r.cache.live.Get(ctx, r.name, current); client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("read the AppState: %w", err)
-	}
-	if !slices.Contains(current.Blocks(), b) {
-		return ErrTryAgain
-	}
-	return nil
 }
 
 // Now implements [projection.Server].

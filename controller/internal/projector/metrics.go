@@ -12,6 +12,7 @@ import (
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/lsm"
 )
 
 func newGauge(name, help string, labels ...string) *prometheus.Desc {
@@ -54,7 +55,7 @@ type collector struct {
 // reading is what the last report on an AppState found. It never changes.
 type reading struct {
 	size        format.Size
-	packed      format.Totals
+	packed      lsm.Totals
 	budget      format.Budget
 	meter       *rateMeter
 	projections []projectionReading

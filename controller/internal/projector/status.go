@@ -16,7 +16,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
-	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/jsonpatch"
 	"github.com/appstate-dev/appstate/internal/projection"
 )
@@ -115,7 +114,7 @@ func (p *pass) measure(ctx context.Context, measured *reading, status *v1alpha1.
 		measured.size.Bytes = p.stored.Size()
 		return nil
 	}
-	if measured.size, err = format.Measure(p.state); err != nil {
+	if measured.size, err = p.stored.Measure(); err != nil {
 		return err
 	}
 	// Unlike the reading, status counts the keys that have only a default too. That is not

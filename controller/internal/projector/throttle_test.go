@@ -76,7 +76,7 @@ func TestAWriteFromTheLiveCopyDelaysTheNextPass(t *testing.T) {
 	name := client.ObjectKeyFromObject(state)
 	first := &stored.AppState{}
 	require.NoError(t, live.Get(t.Context(), name, first))
-	blocks, err := content.NewCache(cluster.Config, live, content.MaxBytes)
+	blocks, err := content.NewCache(cluster.Config, content.MaxBytes)
 	require.NoError(t, err)
 	r := &reconciler{client: stuckCache{live, first}, live: live, blocks: blocks, recorder: &events.FakeRecorder{}}
 

@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
-	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/glob"
+	"github.com/appstate-dev/appstate/internal/lsm"
 	"github.com/appstate-dev/appstate/internal/projection"
 )
 
@@ -26,9 +26,9 @@ func (p *pass) warnings() []warning {
 }
 
 func pendingMove(state *v1alpha1.AppState) *projection.Problem {
-	wanted, packed := format.PrefixesOf(state.Spec.Packed), format.Prefixes(nil)
+	wanted, packed := lsm.PrefixesOf(state.Spec.Packed), lsm.Prefixes(nil)
 	if state.Extensions != nil {
-		packed = format.PrefixesOf(state.Extensions.Packed)
+		packed = lsm.PrefixesOf(state.Extensions.Packed)
 	}
 	if slices.Equal(wanted, packed) {
 		return nil

@@ -3,17 +3,11 @@ package stored
 import (
 	"slices"
 
-	"github.com/tidwall/gjson"
-
-	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/internal/format"
 )
 
 // Blocks returns the blocks of packed keys that the AppState lists, or none if the list cannot be read.
-func (s *AppState) Blocks() []format.Block {
-	packed, err := format.DecodePacked(&v1alpha1.Extensions{Segments: gjson.Get(s.text, "extensions.segments").Str})
-	if err != nil {
-		return nil
-	}
-	return slices.Collect(packed.Blocks())
-}
+func (s *AppState) Blocks() []format.Block { return slices.Collect(format.ManifestOf(s.text).Blocks()) }
+
+// Measure returns what the AppState counts against the limits.
+func (s *AppState) Measure() (format.Size, error) { return format.Measure(s.text) }

@@ -14,9 +14,10 @@ import (
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
-	"github.com/appstate-dev/appstate/internal/format/exportfile"
+	"github.com/appstate-dev/appstate/internal/exportfile"
 	"github.com/appstate-dev/appstate/internal/plugin/objects"
 	"github.com/appstate-dev/appstate/internal/projection"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // Export returns an AppState's spec and state at one instant.
@@ -51,8 +52,8 @@ func Flat(name string, snapshot *store.Snapshot) *v1alpha1.AppState {
 }
 
 // IllegalKeys returns the keys whose names a ConfigMap cannot hold, apart from reserved ones.
-func IllegalKeys(state *v1alpha1.AppState) (illegal []string) {
-	for key := range projection.Keys(state) {
+func IllegalKeys(object *v1alpha1.AppState) (illegal []string) {
+	for _, key := range state.PlainNames(object) {
 		if !strings.HasPrefix(key, v1alpha1.ReservedPrefix) && validation.IsConfigMapKey(key) != nil {
 			illegal = append(illegal, key)
 		}

@@ -8,8 +8,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/plugin/importer"
-	"github.com/appstate-dev/appstate/internal/txn"
 )
 
 func (a *app) compactCommand() *cobra.Command {
@@ -57,7 +57,7 @@ func (a *app) dropMissing(ctx context.Context, name string) error {
 		return err
 	}
 	defer st.Close()
-	lost, err := st.DropDamaged(ctx)
+	lost, err := engine.Of(st).DropDamaged(ctx)
 	for _, keys := range lost {
 		a.notef("Gave up a segment: the keys %s may be gone, or have older values.", importer.DescribeRange(keys))
 	}
@@ -88,7 +88,7 @@ func (a *app) compact(ctx context.Context, name string) error {
 	case strays > 0:
 		a.notef("Deleted %s.", count(strays, "stray segment"))
 	}
-	packed, segments := (*txn.Snapshot)(st.Snapshot()).Object().Keys.Packed, 0
+	packed, segments := engine.Of(st).Snapshot().Object().Keys.Packed, 0
 	for _, run := range packed.Runs {
 		segments += run.Segments()
 	}

@@ -14,9 +14,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/appstate-dev/appstate/client/store"
-	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/engine"
+	"github.com/appstate-dev/appstate/internal/lsm"
 	"github.com/appstate-dev/appstate/internal/plugin/objects"
-	"github.com/appstate-dev/appstate/internal/txn"
 )
 
 const (
@@ -77,7 +77,7 @@ func (a *app) allowTimeForPacked(cmd *cobra.Command, name string) error {
 		return err
 	}
 	// The command itself reports what cannot be decoded.
-	if packed, err := format.DecodePacked(state.Extensions); err == nil {
+	if packed, err := lsm.Decode(state.Extensions); err == nil {
 		a.allowTimeFor(cmd, packed.Bytes())
 	}
 	return nil
@@ -149,19 +149,26 @@ func (a *app) open(ctx context.Context, name string, opts ...store.Option) (*sto
 	return store.Open(ctx, config, namespace, name, opts...)
 }
 
+// present is a snapshot, and the defaults beneath its keys.
+type present struct {
+	*store.Snapshot
+	defaults map[string]string
+}
+
 // read returns the present state of the keys in a scope, and loads no segment of the others.
-func (a *app) read(ctx context.Context, name string, scope store.Option) (*store.Snapshot, error) {
+func (a *app) read(ctx context.Context, name string, scope store.Option) (p present, err error) {
 	st, err := a.open(ctx, name, scope)
 	if err != nil {
-		return nil, err
+		return p, err
 	}
 	defer st.Close()
+	o := engine.Of(st).Snapshot().Object()
 	// Open has just read from the server. But a key that has expired is removed by a commit
 	// before anyone is told that it is gone.
-	if snapshot := st.Snapshot(); !(*txn.Snapshot)(snapshot).Object().HasExtensions() {
-		return snapshot, nil
+	if p = (present{st.Snapshot(), o.Spec.Defaults}); o.HasExtensions() {
+		p.Snapshot, err = st.Refresh(ctx)
 	}
-	return st.Refresh(ctx)
+	return p, err
 }
 
 // objects returns a client for whole objects, after checking the name of the AppState to read.
@@ -200,9 +207,15 @@ func (a *app) fence(name string) (*store.Fence, error) {
 	return nil, nil
 }
 
+// writer is a store, or a fenced handle of one.
+type writer interface {
+	store.Client
+	engine.Linked
+}
+
 // openForWriting opens an AppState, which the caller closes, and returns the handle
 // to write through: a fenced one under that AppState's APPSTATE_FENCE.
-func (a *app) openForWriting(ctx context.Context, name string, create bool, opts ...store.Option) (*store.Store, store.Client, error) {
+func (a *app) openForWriting(ctx context.Context, name string, create bool, opts ...store.Option) (*store.Store, writer, error) {
 	fence, err := a.fence(name)
 	if err != nil {
 		return nil, nil, err

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/printers"
 
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/plugin/history"
 	"github.com/appstate-dev/appstate/internal/revision"
 )
@@ -43,7 +44,7 @@ one to the live state. With no revision, it shows the last change.`,
 				return err
 			}
 			defer st.Close()
-			live = h.Present(st.Snapshot())
+			live = h.Present(&engine.Of(st).Snapshot().Object().Keys)
 		}
 		comparison, err := h.Compare(numbers[0], numbers[1], live)
 		if err != nil {

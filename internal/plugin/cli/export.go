@@ -39,7 +39,7 @@ import --from-export. With --as-configmap, print a ConfigMap with its keys inste
 		if err != nil {
 			return err
 		}
-		state := backup.Flat(args[0], snapshot)
+		state := backup.Flat(args[0], snapshot.Snapshot)
 		if illegal := backup.IllegalKeys(state); illegal != nil {
 			if !*skipIllegal {
 				return fmt.Errorf("a ConfigMap cannot hold %s: rename, or give --skip-illegal-keys", projection.QuoteKeys(illegal))

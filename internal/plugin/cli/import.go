@@ -9,6 +9,7 @@ import (
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/plugin/importer"
 )
 
@@ -28,8 +29,12 @@ type importRun struct {
 func (a *app) importCommand() *cobra.Command {
 	im := &importRun{app: a}
 	im.Input, im.Report = &a.input, im
-	im.Open = func(ctx context.Context, create bool, opts ...store.Option) (*store.Store, store.Client, error) {
-		return a.openForWriting(ctx, im.Name, create, append(opts, store.WithLogger(a.noteLogger()))...)
+	im.Open = func(ctx context.Context, create bool, opts ...store.Option) (*engine.Handle, error) {
+		_, handle, err := a.openForWriting(ctx, im.Name, create, append(opts, store.WithLogger(a.noteLogger()))...)
+		if err != nil {
+			return nil, err
+		}
+		return engine.Of(handle), nil
 	}
 	cmd := &cobra.Command{
 		Use:   "import NAME",

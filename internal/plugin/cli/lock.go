@@ -14,6 +14,7 @@ import (
 	"github.com/appstate-dev/appstate/client/session"
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/locks"
 	"github.com/appstate-dev/appstate/internal/plugin/supervise"
 )
 
@@ -68,8 +69,8 @@ found, and 126 if it cannot be run.`,
 			return usagef("lock %.80q: %w", c.name, err)
 		case c.config.LeaseDuration <= 0:
 			return usagef("--lease-duration must be positive")
-		case c.slots < 1 || c.slots > format.MaxSlots:
-			return usagef("--slots must be from 1 to %d", format.MaxSlots)
+		case c.slots < 1 || c.slots > locks.MaxSlots:
+			return usagef("--slots must be from 1 to %d", locks.MaxSlots)
 		}
 		if err := c.program.setArgs(args[2:]); err != nil {
 			return err

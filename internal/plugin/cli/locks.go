@@ -11,9 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
-	"github.com/appstate-dev/appstate/internal/sessions"
-	"github.com/appstate-dev/appstate/internal/txn"
+	"github.com/appstate-dev/appstate/internal/locks"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // sessionUse is one thing that a session holds, waits for or belongs to, in JSON and YAML.
@@ -61,7 +62,7 @@ waiter when they have stopped, or their sessions have ended.`,
 			return err
 		}
 		defer st.Close()
-		uses := usesOf(sessions.State(st.Snapshot()))
+		uses := usesOf(engine.Of(st).Snapshot().Object().Sessions)
 		switch {
 		case output.format != "":
 			return printDocument(a.Out, output.format, uses)
@@ -86,12 +87,12 @@ func (a *app) breakLock(ctx context.Context, name, lock string) error {
 		return err
 	}
 	defer st.Close()
-	var holders []format.Grant
-	err = sessions.Update(txn.Urgent(ctx), handle, func(d *format.Draft) error {
-		if holders = d.Break(lock); len(holders) == 0 {
+	var holders []locks.Grant
+	err = engine.Of(handle).Apply(ctx, engine.Urgent, func(d *state.Draft) error {
+		if holders = d.Sessions.Lock(lock).Holders; len(holders) == 0 {
 			return failf(exitNotFound, "no one holds %.260q in appstate %s/%s: `kubectl appstate locks %[3]s` shows the locks", lock, st.Namespace(), name)
 		}
-		return nil
+		return d.EditSessions(locks.Break(lock))
 	})
 	if err == nil {
 		a.notef("Broke %q, which had %s.", lock, count(len(holders), "holder"))
@@ -100,15 +101,15 @@ func (a *app) breakLock(ctx context.Context, name, lock string) error {
 }
 
 // usesOf sorts by name, and keeps the order of each queue and group.
-func usesOf(state format.Sessions) []sessionUse {
+func usesOf(all locks.Sessions) []sessionUse {
 	uses := []sessionUse{}
 	add := func(id string, use sessionUse) {
-		use.Session, use.Identity = id, state.Get(id).Identity
+		use.Session, use.Identity = id, all.Get(id).Identity
 		uses = append(uses, use)
 	}
-	for _, lock := range state.Locks {
+	for _, lock := range all.Locks {
 		holders := slices.Clone(lock.Holders)
-		slices.SortStableFunc(holders, func(a, b format.Grant) int { return cmp.Compare(a.Partition, b.Partition) })
+		slices.SortStableFunc(holders, func(a, b locks.Grant) int { return cmp.Compare(a.Partition, b.Partition) })
 		for _, grant := range holders {
 			use := sessionUse{Name: lock.Name, State: "holding", Slots: lock.Slots, Token: grant.Token}
 			if grant.Broken {
@@ -129,7 +130,7 @@ func usesOf(state format.Sessions) []sessionUse {
 			add(waiter.Session, use)
 		}
 	}
-	for _, member := range state.Members {
+	for _, member := range all.Members {
 		use := sessionUse{Name: member.Group, State: "member", BinaryValue: member.Value}
 		if utf8.Valid(member.Value) {
 			use.Value, use.BinaryValue = string(member.Value), nil

@@ -15,9 +15,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/state"
 	"github.com/appstate-dev/appstate/internal/testing/faults"
-	"github.com/appstate-dev/appstate/internal/txn"
 )
 
 var segmentReads = faults.Calls(http.MethodGet, "appstatesegments")
@@ -47,11 +48,11 @@ func (s shell) segments() []string {
 	return strings.Fields(s.kubectl("", "get", "appstatesegments", "-o", "jsonpath={.items[*].metadata.name}"))
 }
 
-func (s shell) decoded(name string) *format.Object {
+func (s shell) decoded(name string) *state.Object {
 	st, err := store.Open(s.t.Context(), cluster.Config, s.namespace, name)
 	require.NoError(s.t, err)
 	defer st.Close()
-	return (*txn.Snapshot)(st.Snapshot()).Object()
+	return engine.Of(st).Snapshot().Object()
 }
 
 func TestOneShotCommandsFetchOnlyTheSegmentsThatTheyTouch(t *testing.T) {
@@ -143,14 +144,14 @@ func TestExpiryFlagsAndCountersSurviveABackupButNothingOfASessionDoes(t *testing
 	s := newShell(t)
 	s.pack()
 	kept := format.Attributes{Expires: time.Now().Add(time.Hour).UnixMilli(), Flags: 1<<63 + 1}
-	require.NoError(t, s.shop.Update(t.Context(), func(tx *store.Tx) error {
-		draft, held := (*txn.Tx)(tx).Draft(), kept
-		draft.KeepRevisions()
-		draft.NextToken()
+	require.NoError(t, engine.Of(s.shop).Apply(t.Context(), engine.Ordinary, func(draft *state.Draft) error {
+		held := kept
+		draft.KeepIndexes()
+		draft.RaiseTokens(0)
 		held.Holder = "session"
 		for _, prefix := range []string{"", "p/"} {
-			draft.PutWith(prefix+"kept", "1", held)
-			draft.PutWith(prefix+"ephemeral", "1", format.Attributes{Ephemeral: "session"})
+			draft.Set(prefix+"kept", "1", held)
+			draft.Set(prefix+"ephemeral", "1", format.Attributes{Ephemeral: "session"})
 		}
 		return nil
 	}))
@@ -165,8 +166,8 @@ func TestExpiryFlagsAndCountersSurviveABackupButNothingOfASessionDoes(t *testing
 		got := map[string]format.Attributes{}
 		for r := range restored.Keys.List("") {
 			got[r.Key] = format.Attributes{Expires: r.Expires, Flags: r.Flags, Holder: r.Holder}
-			if _, modified := restored.RevisionsOf(r); name == "shop" {
-				assert.Greater(t, modified, saved.Revision())
+			if _, modified := restored.IndexesOf(r); name == "shop" {
+				assert.Greater(t, modified, saved.Index())
 			}
 		}
 		assert.Equal(t, map[string]format.Attributes{"kept": kept, "p/kept": kept}, got, name)

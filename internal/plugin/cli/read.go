@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/appstate-dev/appstate/client/store"
-	"github.com/appstate-dev/appstate/internal/txn"
 )
 
 // entry is a key in JSON and YAML. It has Value if that is UTF-8, or else BinaryValue.
@@ -113,7 +112,7 @@ Keys under .appstate/ are listed only if PREFIX starts with that.`,
 			a.notef("No keys found in appstate %s.", a.qualify(args[0]))
 			return nil
 		}
-		return printEntries(a.Out, entries, (*txn.Snapshot)(snapshot).Object().Spec.Defaults)
+		return printEntries(a.Out, entries, snapshot.defaults)
 	})
 }
 

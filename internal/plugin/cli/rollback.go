@@ -8,7 +8,9 @@ import (
 	"k8s.io/cli-runtime/pkg/printers"
 
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/plugin/history"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 func (a *app) rollbackCommand() *cobra.Command {
@@ -45,20 +47,20 @@ live state.`,
 			return err
 		}
 		defer st.Close()
-		plan, err := h.Plan(st.Snapshot(), to, args[1:])
+		plan, err := h.Plan(&engine.Of(st).Snapshot().Object().Keys, to, args[1:])
 		if err != nil {
 			return err
 		}
-		return a.rollBack(ctx, handle, plan, *dryRun)
+		return a.rollBack(ctx, engine.Of(handle), plan, *dryRun)
 	})
 }
 
 // errDryRun ends a transaction that has run only to be checked.
 var errDryRun = errors.New("dry run")
 
-func (a *app) rollBack(ctx context.Context, handle store.Client, plan *history.Rollback, dryRun bool) error {
-	err := handle.Update(ctx, func(tx *store.Tx) error {
-		if err := plan.Apply(tx); err != nil || !dryRun {
+func (a *app) rollBack(ctx context.Context, handle *engine.Handle, plan *history.Rollback, dryRun bool) error {
+	err := handle.Apply(ctx, engine.Ordinary, func(d *state.Draft) error {
+		if err := plan.Apply(d); err != nil || !dryRun {
 			return err
 		}
 		return errDryRun

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/plugin/consulapi"
 )
 
@@ -76,15 +77,22 @@ func (a *app) serve(ctx context.Context, name string, f serveFlags) error {
 	defer stopProbes()
 
 	storeOptions := []store.Option{store.WithResync(consulapi.Resync), store.WithMetrics(registry), store.WithLogger(logr.FromSlogHandler(log.Handler()))}
+	var (
+		st     *store.Store
+		handle writer
+	)
 	if f.readOnly {
-		options.Store, err = a.open(ctx, name, storeOptions...)
+		st, err = a.open(ctx, name, storeOptions...)
 	} else {
-		options.Store, options.Writer, err = a.openForWriting(ctx, name, false, storeOptions...)
+		st, handle, err = a.openForWriting(ctx, name, false, storeOptions...)
 	}
 	if err != nil {
 		return err
 	}
-	defer options.Store.Close()
+	defer st.Close()
+	if options.Store = engine.Of(st).Engine; handle != nil {
+		options.Writer = engine.Of(handle)
+	}
 	listener, err := net.ListenTCP("tcp", address)
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
@@ -23,7 +23,7 @@ var errNoContact = refuse(http.StatusInternalServerError, "no contact with the K
 
 // contact tells whether the store has heard from the API server within contactLimit.
 type contact struct {
-	store *store.Store
+	store *engine.Engine
 	log   *slog.Logger
 	// period is the present or the last time of unbroken contact.
 	period atomic.Pointer[period]
@@ -34,7 +34,7 @@ type period struct {
 	end context.CancelFunc
 }
 
-func newContact(st *store.Store, log *slog.Logger) *contact {
+func newContact(st *engine.Engine, log *slog.Logger) *contact {
 	c := &contact{store: st, log: log}
 	c.startPeriod()
 	return c

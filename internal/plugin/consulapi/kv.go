@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // entry is a key as Consul shows it.
@@ -21,17 +22,17 @@ type entry struct {
 }
 
 // keyspace is the keys of a snapshot or of a transaction.
-type keyspace struct{ *format.Object }
+type keyspace struct{ *state.Object }
 
 func (k keyspace) modifyIndex(r *format.Record) uint64 {
-	_, modified := k.RevisionsOf(r)
+	_, modified := k.IndexesOf(r)
 	return modified
 }
 
 // describe returns an entry without its value.
 func (k keyspace) describe(r *format.Record) entry {
 	e := entry{LockIndex: r.LockIndex, Key: r.Key, Flags: r.Flags, Session: r.Holder}
-	e.CreateIndex, e.ModifyIndex = k.RevisionsOf(r)
+	e.CreateIndex, e.ModifyIndex = k.IndexesOf(r)
 	return e
 }
 
@@ -77,28 +78,28 @@ type keyView struct {
 	raw bool
 }
 
-func (v keyView) index(o *format.Object) uint64 {
+func (v keyView) index(o *state.Object) uint64 {
 	if r := o.Keys.Get(v.key); r != nil {
 		return keyspace{o}.modifyIndex(r)
 	}
 	return o.LastDeletion()
 }
 
-func (v keyView) changed(before, after *format.Object) bool {
+func (v keyView) changed(before, after *state.Object) bool {
 	return differ(before, after, v.key)
 }
 
 // differ compares two states of one key. Revisions do not count, since they move with other
 // keys until they are stored.
-func differ(before, after *format.Object, key string) bool {
+func differ(before, after *state.Object, key string) bool {
 	a, b := before.Keys.Get(key), after.Keys.Get(key)
 	if a == b || a == nil || b == nil {
 		return a != b
 	}
-	return withoutRevisions(a) != withoutRevisions(b) || before.Keys.Version(a) != after.Keys.Version(b)
+	return withoutIndexes(a) != withoutIndexes(b) || before.Keys.Version(a) != after.Keys.Version(b)
 }
 
-func (v keyView) render(_ *server, o *format.Object) reply {
+func (v keyView) render(_ *server, o *state.Object) reply {
 	r := o.Keys.Get(v.key)
 	switch {
 	case r == nil:
@@ -112,7 +113,7 @@ func (v keyView) render(_ *server, o *format.Object) reply {
 // treeView is the keys under a prefix.
 type treeView struct{ prefix string }
 
-func (v treeView) index(o *format.Object) uint64 {
+func (v treeView) index(o *state.Object) uint64 {
 	keys, index := keyspace{o}, o.LastDeletion()
 	for r := range o.Keys.List(v.prefix) {
 		index = max(index, keys.modifyIndex(r))
@@ -120,8 +121,8 @@ func (v treeView) index(o *format.Object) uint64 {
 	return index
 }
 
-func (v treeView) changed(before, after *format.Object) bool {
-	for old, current := range format.Changed(&before.Keys, &after.Keys, v.prefix) {
+func (v treeView) changed(before, after *state.Object) bool {
+	for old, current := range state.Changed(&before.Keys, &after.Keys, v.prefix) {
 		if differ(before, after, cmp.Or(old, current).Key) {
 			return true
 		}
@@ -129,7 +130,7 @@ func (v treeView) changed(before, after *format.Object) bool {
 	return false
 }
 
-func (v treeView) render(_ *server, o *format.Object) reply {
+func (v treeView) render(_ *server, o *state.Object) reply {
 	if entries := (keyspace{o}).entries(v.prefix); entries != nil {
 		return jsonReply(entries)
 	}
@@ -142,7 +143,7 @@ type namesView struct {
 	separator string
 }
 
-func (v namesView) render(_ *server, o *format.Object) reply {
+func (v namesView) render(_ *server, o *state.Object) reply {
 	names := []string{}
 	for r := range o.Keys.List(v.prefix) {
 		name := r.Key
@@ -207,7 +208,7 @@ func (keyWrite) writes() bool { return true }
 
 func (w keyWrite) serve(ctx context.Context, s *server) (reply, error) {
 	op := operation(w)
-	err := s.update(s.prioritize(ctx, op), func(e edit) error {
+	err := s.update(ctx, s.urgencyOf(op), func(e edit) error {
 		if err := s.checkLockDelay(e.draft, op); err != nil {
 			return err
 		}

@@ -23,6 +23,7 @@ import (
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/plugin/consulapi"
 	"github.com/appstate-dev/appstate/internal/testing/faults"
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
@@ -83,7 +84,7 @@ func (w world) sidecar(changes ...func(*consulapi.Options)) *sidecar {
 	s.store, err = store.Open(w.t.Context(), s.link.Config(cluster.Config), w.namespace, "shop", store.WithResync(consulapi.Resync))
 	require.NoError(w.t, err)
 	options := consulapi.Options{
-		Store: s.store, Writer: s.store, MaxConnections: consulapi.DefaultMaxConnections, Metrics: s.metrics,
+		Store: engine.Of(s.store).Engine, Writer: engine.Of(s.store), MaxConnections: consulapi.DefaultMaxConnections, Metrics: s.metrics,
 		Log: slog.New(slog.NewTextHandler(w.t.Output(), nil)),
 	}
 	for _, change := range changes {

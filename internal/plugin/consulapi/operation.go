@@ -7,9 +7,9 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
-	"github.com/appstate-dev/appstate/internal/txn"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // operation is one step of a transaction, as /v1/txn spells it. Each write of /v1/kv is one too.
@@ -91,29 +91,24 @@ func (k keyspace) inspect(op operation) ([]entry, error) {
 	return []entry{k.describe(r)}, nil
 }
 
-// edit is one run of a store's transaction. Writes go through tx, which checks keys, types and
-// limits, and draft adds what only Consul's keys have.
-type edit struct {
-	tx    *store.Tx
-	draft *format.Draft
-}
+// edit applies operations to a draft.
+type edit struct{ draft *state.Draft }
 
-// update runs fn as a transaction, and has revisions stored from then on.
-func (s *server) update(ctx context.Context, fn func(edit) error) error {
+// update commits an edit, and has indexes stored from then on.
+func (s *server) update(ctx context.Context, urgency engine.Urgency, fn func(edit) error) error {
 	var first bool
-	run := func(fn func(edit) error) error {
-		return s.Writer.Update(ctx, func(tx *store.Tx) error {
-			e := edit{tx, (*txn.Tx)(tx).Draft()}
-			e.draft.KeepRevisions()
-			first = e.draft.Changed()
-			return fn(e)
+	apply := func(fn func(edit) error) error {
+		return s.Writer.Apply(ctx, urgency, func(d *state.Draft) error {
+			d.KeepIndexes()
+			first = d.Changed()
+			return fn(edit{d})
 		})
 	}
-	err := run(fn)
+	err := apply(fn)
 	if first && errors.As(err, new(unmet)) {
 		// Until they are stored, every write to another key fails a cas, so that its retries might
 		// never get through. If this fails too, the next retry tries again.
-		_ = run(func(edit) error { return nil })
+		_ = apply(func(edit) error { return nil })
 	}
 	return err
 }
@@ -133,14 +128,14 @@ func (e edit) apply(op operation) ([]entry, error) {
 		}
 		return []entry{e.keys().describe(e.draft.Keys.Get(op.Key))}, nil
 	case op.Verb == verbDeleteTree:
-		e.tx.DeletePrefix(op.Key)
+		e.draft.DeletePrefix(op.Key)
 		return nil, nil
 	case current == nil:
 		return nil, nil
 	case op.Verb == verbDeleteCAS && op.Index != e.keys().modifyIndex(current):
 		return nil, unmetf("failed to delete key %q, index is stale", op.Key)
 	}
-	return nil, e.tx.Delete(op.Key)
+	return nil, e.draft.Delete(op.Key, state.Condition{})
 }
 
 func (e edit) put(op operation, current *format.Record) error {
@@ -149,19 +144,18 @@ func (e edit) put(op operation, current *format.Record) error {
 		return err
 	}
 	// As in Consul, a write that changes nothing keeps the index and wakes no one.
-	if current != nil && !current.IsDefault() && current.Value == string(op.Value) && withoutRevisions(current) == next {
+	if current != nil && !current.IsDefault() && current.Value == string(op.Value) && withoutIndexes(current) == next {
 		return nil
 	}
-	if err := e.tx.Put(op.Key, op.Value); err != nil {
-		return err
+	// Put checks the key, its type and the limits. Set adds what only Consul's keys have.
+	written, err := e.draft.Put(op.Key, op.Value, state.Condition{}, state.Lifetime{})
+	if err == nil && withoutIndexes(written) != next {
+		e.draft.Set(op.Key, written.Value, next)
 	}
-	if written := e.draft.Keys.Get(op.Key); withoutRevisions(written) != next {
-		e.draft.PutWith(op.Key, written.Value, next)
-	}
-	return nil
+	return err
 }
 
-func withoutRevisions(r *format.Record) format.Attributes {
+func withoutIndexes(r *format.Record) format.Attributes {
 	a := r.Attributes
 	a.Created, a.Modified = 0, 0
 	return a
@@ -204,7 +198,7 @@ func (e edit) attributesAfter(op operation, current *format.Record) (format.Attr
 }
 
 // checkLockDelay refuses to lock a key whose last holder may still be at work.
-func (s *server) checkLockDelay(draft *format.Draft, op operation) error {
+func (s *server) checkLockDelay(draft *state.Draft, op operation) error {
 	if op.Verb == verbLock && s.sessions.Delayed(draft.Sessions, op.Key) {
 		return unmetf("failed to lock key %q due to lock delay", op.Key)
 	}
@@ -214,13 +208,18 @@ func (s *server) checkLockDelay(draft *format.Draft, op operation) error {
 // maxUrgentBytes keeps a lock's value from being a way round the write budget.
 const maxUrgentBytes = 4 << 10
 
-// prioritize lets a lock change hands without waiting for the write budget. The holder's
+// urgencyOf lets a lock change hands without waiting for the write budget. The holder's
 // further writes to the key wait as others do.
-func (s *server) prioritize(ctx context.Context, op operation) context.Context {
-	current := objectOf(s.Store.Snapshot()).Keys.Get(op.Key)
+func (s *server) urgencyOf(op operation) engine.Urgency {
+	current := s.Store.Snapshot().Object().Keys.Get(op.Key)
 	takes := op.Verb == verbLock && (current == nil || !strings.EqualFold(current.Holder, op.Session))
 	if (takes || op.Verb == verbUnlock) && len(op.Value) <= maxUrgentBytes {
-		return txn.Urgent(ctx)
+		return engine.Urgent
 	}
-	return ctx
+	return engine.Ordinary
+}
+
+// Writer is what the server needs of an [engine.Handle].
+type Writer interface {
+	Apply(ctx context.Context, urgency engine.Urgency, edit func(*state.Draft) error) error
 }

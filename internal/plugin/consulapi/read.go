@@ -10,9 +10,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/appstate-dev/appstate/client/store"
-	"github.com/appstate-dev/appstate/internal/format"
-	"github.com/appstate-dev/appstate/internal/txn"
+	"github.com/appstate-dev/appstate/internal/engine"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // These are Consul's, and clients set their own timeouts by them.
@@ -25,9 +24,9 @@ const (
 // A view is the part of an AppState that a read is about.
 type view interface {
 	// index rises whenever the view changes, and may rise when it does not.
-	index(o *format.Object) uint64
-	changed(before, after *format.Object) bool
-	render(s *server, o *format.Object) reply
+	index(o *state.Object) uint64
+	changed(before, after *state.Object) bool
+	render(s *server, o *state.Object) reply
 }
 
 // read is a request for a view.
@@ -89,8 +88,8 @@ func (r read) serve(ctx context.Context, s *server) (reply, error) {
 		}
 		staleness = 0
 	}
-	object := objectOf(snapshot)
-	if err := usable(object); err != nil {
+	object := snapshot.Object()
+	if err := object.Check(nil); err != nil {
 		return reply{}, err
 	}
 	if r.maxStale <= 0 {
@@ -109,16 +108,16 @@ func (r read) serve(ctx context.Context, s *server) (reply, error) {
 // server stops. It follows the store's snapshots, which costs the API server nothing.
 func (r read) block(ctx context.Context, s *server) (err error) {
 	seen := s.Store.Snapshot()
-	if r.after > max(objectOf(seen).Revision(), 1) {
+	if r.after > max(seen.Object().Index(), 1) {
 		// The client has been at a server that was ahead of this one.
 		if seen, err = s.refresh(ctx); err != nil {
 			return err
 		}
-		if r.after > max(objectOf(seen).Revision(), 1) {
+		if r.after > max(seen.Object().Index(), 1) {
 			return nil // the index is from before a restore, or of an AppState that was deleted
 		}
 	}
-	if usable(objectOf(seen)) != nil || r.view.index(objectOf(seen)) > r.after {
+	if seen.Object().Check(nil) != nil || r.view.index(seen.Object()) > r.after {
 		return nil
 	}
 	s.metrics.blockingReads.Inc()
@@ -136,29 +135,19 @@ func (r read) block(ctx context.Context, s *server) (err error) {
 		case <-seen.Outdated():
 		}
 		// Contents decide, since an index also rises for other keys' sake, and falls in a restore.
-		before := objectOf(seen)
+		before := seen.Object()
 		seen = s.Store.Snapshot()
-		if after := objectOf(seen); usable(after) != nil || after.Meta.UID != before.Meta.UID || r.view.changed(before, after) {
+		if after := seen.Object(); after.Check(nil) != nil || after.Meta.UID != before.Meta.UID || r.view.changed(before, after) {
 			return nil
 		}
 	}
 }
 
 // refresh makes a linearizable read, which concurrent requests share.
-func (s *server) refresh(ctx context.Context) (*store.Snapshot, error) {
+func (s *server) refresh(ctx context.Context) (*engine.Snapshot, error) {
 	snapshot, err := s.Store.Refresh(ctx)
 	if err != nil && ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	return snapshot, err
-}
-
-func objectOf(snapshot *store.Snapshot) *format.Object { return (*txn.Snapshot)(snapshot).Object() }
-
-// usable keeps clients from taking the keys of a deleted or damaged AppState for absent.
-func usable(o *format.Object) error {
-	if !o.Exists() {
-		return store.ErrNoAppState
-	}
-	return o.Damage
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/sessions"
 )
 
@@ -49,9 +49,9 @@ const (
 // Options configures [Serve].
 type Options struct {
 	// Store is the AppState, opened whole and with [Resync].
-	Store *store.Store
-	// Writer is Store, or a fenced handle of it. If it is nil, writes are refused.
-	Writer store.Client
+	Store *engine.Engine
+	// Writer is a handle of Store, which may be fenced. If it is nil, writes are refused.
+	Writer Writer
 	// Token, unless it is empty, must come with every request.
 	Token          string
 	MaxConnections int

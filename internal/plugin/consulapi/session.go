@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/appstate-dev/appstate/internal/format"
-	"github.com/appstate-dev/appstate/internal/sessions"
+	"github.com/appstate-dev/appstate/internal/locks"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 const (
@@ -41,14 +41,14 @@ type details struct {
 }
 
 // consulSession returns nil for an id that is unknown, or that of a Go program's session.
-func consulSession(all format.Sessions, id string) *format.Session {
+func consulSession(all locks.Sessions, id string) *locks.Session {
 	if session := all.Get(id); session != nil && session.Consul != nil {
 		return session
 	}
 	return nil
 }
 
-func (s *server) describeSession(session format.Session) sessionEntry {
+func (s *server) describeSession(session locks.Session) sessionEntry {
 	stored := session.Consul
 	e := sessionEntry{
 		ID: session.ID, Name: session.Identity, Node: s.node(), Behavior: behaviorRelease,
@@ -64,7 +64,7 @@ func (s *server) describeSession(session format.Session) sessionEntry {
 type sessionCreate struct {
 	name, node string
 	ttl        time.Duration
-	stored     format.ConsulSession
+	stored     locks.ConsulSession
 }
 
 // lockDelay is a duration, or a number: of seconds below 1,000, and else of nanoseconds.
@@ -120,7 +120,7 @@ func parseSessionCreate(c call) (request, error) {
 		shown.NodeChecks = []string{nodeCheck}
 	}
 	encoded, _ := json.Marshal(shown) // strings always encode
-	return sessionCreate{name: body.Name, node: body.Node, ttl: ttl, stored: format.ConsulSession{
+	return sessionCreate{name: body.Name, node: body.Node, ttl: ttl, stored: locks.ConsulSession{
 		DeleteKeys: body.Behavior == behaviorDelete, LockDelayMillis: max(time.Duration(body.LockDelay), 0).Milliseconds(), Details: string(encoded),
 	}}, nil
 }
@@ -163,7 +163,7 @@ func (id sessionRenew) serve(ctx context.Context, s *server) (reply, error) {
 	defer release()
 	session, err := s.sessions.Renew(bounded, string(id))
 	switch {
-	case errors.Is(err, sessions.ErrEnded):
+	case errors.Is(err, locks.ErrSessionEnded):
 		return reply{}, refuse(http.StatusNotFound, "Session id '%s' not found", id)
 	case err != nil && errors.Is(context.Cause(bounded), errNoContact):
 		return reply{}, errNoContact
@@ -206,16 +206,16 @@ func parseSessionsOfNode(c call) (request, error) {
 	return parseRead(c, sessionsView{node: c.argument})
 }
 
-func (sessionsView) index(o *format.Object) uint64 { return o.Sessions.Revision }
+func (sessionsView) index(o *state.Object) uint64 { return o.Sessions.Index }
 
-func (v sessionsView) changed(before, after *format.Object) bool {
+func (v sessionsView) changed(before, after *state.Object) bool {
 	if v.id != "" {
 		return (consulSession(before.Sessions, v.id) == nil) != (consulSession(after.Sessions, v.id) == nil)
 	}
-	return before.Sessions.Revision != after.Sessions.Revision
+	return before.Sessions.Index != after.Sessions.Index
 }
 
-func (v sessionsView) render(s *server, o *format.Object) reply {
+func (v sessionsView) render(s *server, o *state.Object) reply {
 	found := []sessionEntry{}
 	for _, session := range o.Sessions.Open {
 		if session.Consul != nil && (v.id == "" || v.id == session.ID) && (v.node == "" || v.node == s.node()) {

@@ -9,7 +9,8 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/engine"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // transaction is the operations of one call of /v1/txn. If none of them writes, it is served
@@ -122,11 +123,11 @@ func (t transaction) run(check func(operation) error, apply func(operation) ([]e
 	return t.each(apply)
 }
 
-func (transaction) index(o *format.Object) uint64 { return o.Revision() }
+func (transaction) index(o *state.Object) uint64 { return o.Index() }
 
-func (transaction) changed(_, _ *format.Object) bool { return true }
+func (transaction) changed(_, _ *state.Object) bool { return true }
 
-func (t transaction) render(_ *server, o *format.Object) reply {
+func (t transaction) render(_ *server, o *state.Object) reply {
 	return t.run(func(operation) error { return nil }, keyspace{o}.inspect).reply()
 }
 
@@ -136,7 +137,7 @@ const errRolledBack = unmet("an operation failed")
 
 func (t transaction) serve(ctx context.Context, s *server) (reply, error) {
 	var o outcome
-	err := s.update(ctx, func(e edit) error {
+	err := s.update(ctx, engine.Ordinary, func(e edit) error {
 		if o = t.run(func(op operation) error { return s.checkLockDelay(e.draft, op) }, e.apply); o.Errors != nil {
 			return errRolledBack
 		}

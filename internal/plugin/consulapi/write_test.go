@@ -15,9 +15,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/plugin/consulapi"
+	"github.com/appstate-dev/appstate/internal/state"
 	"github.com/appstate-dev/appstate/internal/testing/faults"
 )
 
@@ -68,15 +69,15 @@ func TestCASIncrementsAreExactThroughRestartsAndLostReplies(t *testing.T) {
 
 // impatient gives up on a write when it is told to, as the server does after 30 seconds.
 type impatient struct {
-	store.Client
+	consulapi.Writer
 	giveUp context.Context
 }
 
-func (c impatient) Update(ctx context.Context, fn func(*store.Tx) error) error {
+func (c impatient) Apply(ctx context.Context, urgency engine.Urgency, edit func(*state.Draft) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(c.giveUp, cancel)()
-	return c.Client.Update(ctx, fn)
+	return c.Writer.Apply(ctx, urgency, edit)
 }
 
 func TestAnUnknownOutcomeIsAnErrorAndNeverFalse(t *testing.T) {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/plugin/dirsync/volume"
-	"github.com/appstate-dev/appstate/internal/txn"
 )
 
 const (
@@ -70,7 +69,7 @@ func (p *pass) pushBatch(ctx context.Context, changes []*change) {
 		}
 	}()
 	for rest := p.read(changes); len(rest) > 0; {
-		snapshot := (*store.Snapshot)((*txn.Snapshot)(p.store.Snapshot()).AsPacked())
+		snapshot := p.store.Snapshot()
 		n := len(rest)
 		if p.dryRun(snapshot, rest...) != nil {
 			n = sort.Search(n, func(i int) bool { return p.dryRun(snapshot, rest[:i+1]...) != nil })

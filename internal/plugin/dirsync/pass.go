@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/plugin/dirsync/volume"
-	"github.com/appstate-dev/appstate/internal/txn"
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
@@ -166,8 +166,9 @@ func (p *pass) trySave() bool {
 
 // allKnownPaths returns those of the keys, and those that are remembered.
 func (p *pass) allKnownPaths() (paths []string) {
-	// Unlike the snapshot's own listing, this copies no value.
-	for record := range (*txn.Snapshot)(p.snapshot).Object().Keys.List(p.Prefix) {
+	// Unlike the snapshot's own listing, this copies no value. The keys may be newer than the pass's
+	// snapshot, and the next pass looks at all that differ from that.
+	for record := range engine.Of(p.store).Snapshot().Object().Keys.List(p.Prefix) {
 		paths = append(paths, strings.TrimPrefix(record.Key, p.Prefix))
 	}
 	paths = slices.AppendSeq(paths, maps.Keys(p.state.Files))

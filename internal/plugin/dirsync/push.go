@@ -30,7 +30,7 @@ func (p *pass) commit(ctx context.Context, batch []*change) {
 	errs := make([]error, len(batch))
 	err := p.update(ctx, func(tx *store.Tx) error {
 		for i, c := range batch {
-			// A transaction runs again only if its last run was not committed.
+			// The function is called again only if its last attempt was not committed.
 			p.state.versions.remove(c.path, c.version)
 			if c.version, errs[i] = p.write(tx, c); c.version != "" {
 				p.state.versions.add(c.path, c.version)

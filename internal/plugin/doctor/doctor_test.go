@@ -20,9 +20,9 @@ import (
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/election"
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/testing/faults"
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
-	"github.com/appstate-dev/appstate/internal/txn"
 )
 
 var cluster *testenv.Cluster
@@ -204,7 +204,7 @@ func TestMissingAndAlteredSegmentsAreFound(t *testing.T) {
 	require.NoError(t, err)
 	names, err := cluster.Kubectl(t.Context(), "", "delete", "appstatesegments", "--all", "-n", namespace, "-o", "name")
 	require.NoError(t, err)
-	name := "shop." + (*txn.Snapshot)(st.Snapshot()).Object().Keys.Packed.Runs[0].ID.Suffix(0)
+	name := "shop." + engine.Of(st).Snapshot().Object().Keys.Packed.Runs[0].ID.Suffix(0)
 	assert.Regexp(t, `^problem: .* missing or altered: .*"`+name+`".*\n$`, findings(t, namespace, "packed", 0))
 
 	for name := range strings.FieldsSeq(strings.ReplaceAll(names, "appstatesegment.appstate.dev/", "")) {

@@ -3,6 +3,7 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,7 +13,7 @@ import (
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/internal/format"
-	"github.com/appstate-dev/appstate/internal/projection"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // Percentages of a limit. The first is also that of the shipped alerts.
@@ -32,9 +33,13 @@ func (s *subject) reportUse(used, limit int, what, remedy string) {
 
 func (s *subject) checkSize(context.Context) error {
 	const remedy = "delete keys, or list their prefixes in spec.packed"
-	size, err := format.Measure(s.state)
+	text, err := json.Marshal(s.state)
 	if err != nil {
 		return err
+	}
+	size, err := format.Measure(string(text))
+	if err != nil {
+		return nil // checkPacked reports what cannot be read
 	}
 	s.reportUse(size.Bytes, v1alpha1.MaxObjectBytes, "its 1.4 MiB"+s.heaviest(), remedy)
 	s.reportUse(size.Keys, v1alpha1.MaxKeys, fmt.Sprintf("its %d keys", v1alpha1.MaxKeys), remedy)
@@ -44,7 +49,7 @@ func (s *subject) checkSize(context.Context) error {
 // heaviest names the keys that add most to the object, as the end of a sentence.
 func (s *subject) heaviest() string {
 	weights := map[string]int{}
-	for key := range projection.Keys(s.state) {
+	for _, key := range state.PlainNames(s.state) {
 		weights[key] = len(key) + len(s.state.Data[key]) + len(s.state.BinaryData[key])*4/3 + len(s.state.Spec.Defaults[key])
 	}
 	return nameHeaviest(weights)

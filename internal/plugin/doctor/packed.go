@@ -7,14 +7,13 @@ import (
 	"fmt"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
-	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/kube"
+	"github.com/appstate-dev/appstate/internal/lsm"
 	"github.com/appstate-dev/appstate/internal/projection"
 	"github.com/appstate-dev/appstate/internal/segment"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 func (s *subject) usesPacking() bool {
@@ -23,7 +22,7 @@ func (s *subject) usesPacking() bool {
 
 // checkPacked covers the segments, the limits of packed keys, and keys that are yet to move.
 func (s *subject) checkPacked(ctx context.Context) error {
-	packed, err := format.DecodePacked(s.state.Extensions)
+	packed, err := lsm.Decode(s.state.Extensions)
 	if errors.Is(err, format.ErrUnsupported) {
 		s.report(Unchecked, err.Error(), "upgrade the plugin")
 		return nil
@@ -35,7 +34,7 @@ func (s *subject) checkPacked(ctx context.Context) error {
 		return nil
 	}
 	// The controller says this in status, where there is one.
-	if len(s.state.Status.Conditions) == 0 && !slices.Equal(format.PrefixesOf(s.state.Spec.Packed), packed.Prefixes) {
+	if len(s.state.Status.Conditions) == 0 && !slices.Equal(lsm.PrefixesOf(s.state.Spec.Packed), packed.Prefixes) {
 		s.report(Warning, fmt.Sprintf("spec.packed has %q, but the keys under %q are packed", s.state.Spec.Packed, packed.Prefixes),
 			fmt.Sprintf("`kubectl appstate compact -n %s %s` moves them", s.namespace, s.name))
 	}
@@ -60,14 +59,14 @@ func (s *subject) checkSegmentLabels() {
 	if err != nil {
 		return
 	}
-	if object, err := format.Decode(string(text)); err == nil && object.Unadopted() != nil {
+	if object, err := state.Decode(string(text)); err == nil && object.Unadopted() != nil {
 		s.report(Warning, "its segments do not have its labels or its ownership yet, so a backup by label may lack them",
 			fmt.Sprintf("`kubectl appstate compact -n %s %s` passes them on", s.namespace, s.name))
 	}
 }
 
 // heaviestPacked names no key if a segment cannot be read, which checkSegments reports.
-func heaviestPacked(ctx context.Context, client *kube.Client, packed *format.Packed) string {
+func heaviestPacked(ctx context.Context, client *kube.Client, packed *lsm.Packed) string {
 	weights := map[string]int{}
 	for record, err := range packed.List("", func(b format.Block) (*format.Entries, error) { return segment.New(client).Fetch(ctx, b) }) {
 		if err != nil {
@@ -79,57 +78,28 @@ func heaviestPacked(ctx context.Context, client *kube.Client, packed *format.Pac
 }
 
 // checkSegments reports all damaged segments in one finding.
-func (s *subject) checkSegments(ctx context.Context, client *kube.Client, packed *format.Packed) error {
-	var damaged []format.Block
-	for block := range packed.Blocks() {
-		if err := s.probe(ctx, client, block); errors.Is(err, format.ErrCorrupt) {
-			damaged = append(damaged, block)
-		} else if err != nil {
-			return fmt.Errorf("read the segments: %w", err)
+func (s *subject) checkSegments(ctx context.Context, client *kube.Client, packed *lsm.Packed) error {
+	// An AppState that was named is verified. Of all others, which may hold gigabytes together,
+	// it is only asked whether the segments exist.
+	segments := segment.New(client)
+	probe := segments.Probe
+	if s.Name != "" {
+		probe = func(ctx context.Context, block format.Block) error {
+			_, err := segments.Fetch(ctx, block)
+			return err
 		}
 	}
-	if damaged == nil {
-		return nil
-	}
-
-	// A merge may have replaced them meanwhile.
-	state, err := s.objects.Get(ctx, s.name)
-	if errors.Is(err, store.ErrNoAppState) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	if packed, err = format.DecodePacked(state.Extensions); err != nil {
-		return err
-	}
-	listed := slices.Collect(packed.Blocks())
 	var names []string
-	for _, block := range damaged {
-		if slices.Contains(listed, block) {
+	for block := range packed.Blocks() {
+		if err := probe(ctx, block); errors.Is(err, format.ErrCorrupt) {
 			names = append(names, s.name+"."+block.Run.Suffix(block.First))
+		} else if err != nil && !errors.Is(err, segment.ErrReplaced) {
+			return fmt.Errorf("read the segments: %w", err)
 		}
 	}
 	if names != nil {
 		s.report(Problem, "packed keys cannot be read, since these segments are missing or altered: "+projection.QuoteKeys(names),
 			fmt.Sprintf("restore them, or give their keys up with `kubectl appstate compact -n %s %s --drop-missing`", s.namespace, s.name))
-	}
-	return nil
-}
-
-// probe verifies a block of an AppState that was named. Of all others, which may hold
-// gigabytes together, it only asks whether the segments exist.
-func (s *subject) probe(ctx context.Context, client *kube.Client, block format.Block) error {
-	if s.Name != "" {
-		_, err := segment.New(client).Fetch(ctx, block)
-		return err
-	}
-	for i := range block.Segments {
-		_, err := client.Of(kube.Segments).Named(s.name + "." + block.Run.Suffix(block.First+i)).GetMetadata(ctx)
-		if apierrors.IsNotFound(err) {
-			return block.Damaged(format.ErrSegmentMissing)
-		} else if err != nil {
-			return err
-		}
 	}
 	return nil
 }

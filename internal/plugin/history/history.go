@@ -12,10 +12,9 @@ import (
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
-	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/plugin/objects"
 	"github.com/appstate-dev/appstate/internal/revision"
-	"github.com/appstate-dev/appstate/internal/txn"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // The text of each of these errors says what to do next.
@@ -72,16 +71,9 @@ func (h *History) at(number int64) (revision.State, error) {
 // Scope limits a store to the keys that the history covers, so that it loads no other segments.
 func (h *History) Scope() store.Option { return store.Only(h.Newest().Prefixes()...) }
 
-// Present returns the live state of the keys that the newest revision covers.
-func (h *History) Present(snapshot *store.Snapshot) revision.State {
-	return h.present(keysOf(snapshot))
-}
-
-func keysOf(snapshot *store.Snapshot) *format.Table { return &(*txn.Snapshot)(snapshot).Object().Keys }
-
-// present shows the keys as the controller would record them, so one that expires or ends
-// with a session counts as not written.
-func (h *History) present(keys *format.Table) revision.State {
+// Present returns the live state of the keys that the newest revision covers. It shows them as the
+// controller would record them, so a key that expires or ends with a session counts as not written.
+func (h *History) Present(keys *state.Keys) revision.State {
 	state := revision.State{Selection: h.Newest().Selection, Values: map[string]revision.Value{}}
 	for _, prefix := range state.Prefixes() {
 		for r := range keys.List(prefix) {

@@ -11,7 +11,9 @@ import (
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/client/store/storetest"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/revision"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 type values = map[string]revision.Value
@@ -45,12 +47,12 @@ func TestARollbackThatRacesAnotherWriteOverwritesNothing(t *testing.T) {
 			st, h := shop(t, v1alpha1.AppStateSpec{},
 				values{"changed": {Data: "good"}, "deleted": {Data: "x"}, "same": {Data: "x"}},
 				values{"changed": {Data: "bad"}, "created": {Data: "x"}, "same": {Data: "x"}})
-			plan, err := h.Plan(st.Snapshot(), to, nil)
+			plan, err := h.Plan(keysOf(st), to, nil)
 			require.NoError(t, err)
 			put(t, st, write[0], write[1])
-			before := st.Snapshot().List("")
-			assert.ErrorAs(t, st.Update(t.Context(), plan.Apply), new(ChangedError), name)
-			assert.Equal(t, before, st.Snapshot().List(""), name)
+			before := keysOf(st).List("")
+			assert.ErrorAs(t, engine.Of(st).Apply(t.Context(), engine.Ordinary, plan.Apply), new(ChangedError), name)
+			assert.Equal(t, before, keysOf(st).List(""), name)
 		}
 	}
 }
@@ -59,36 +61,36 @@ func TestARollbackOfNamedKeysIgnoresTheOthersAndReservedOnes(t *testing.T) {
 	st, h := shop(t, v1alpha1.AppStateSpec{}, values{"mode": {Data: "good"}}, values{"mode": {Data: "bad"}}, values{"mode": {Data: "bad"}, "busy": {Data: "1"}})
 	put(t, st, "busy", "2")
 	put(t, st, ".appstate/pointer", "x")
-	_, err := h.Plan(st.Snapshot(), 0, nil)
+	_, err := h.Plan(keysOf(st), 0, nil)
 	require.ErrorAs(t, err, new(ChangedError))
-	_, err = h.Plan(st.Snapshot(), 1, []string{".appstate/pointer"})
+	_, err = h.Plan(keysOf(st), 1, []string{".appstate/pointer"})
 	require.ErrorAs(t, err, new(NotRecordedError))
 
-	plan, err := h.Plan(st.Snapshot(), 0, []string{"mode"})
+	plan, err := h.Plan(keysOf(st), 0, []string{"mode"})
 	require.NoError(t, err)
 	put(t, st, "busy", "3")
-	require.NoError(t, st.Update(t.Context(), plan.Apply))
-	assert.Equal(t, values{"mode": {Data: "good"}, "busy": {Data: "3"}}, h.Present(st.Snapshot()).Values)
+	require.NoError(t, engine.Of(st).Apply(t.Context(), engine.Ordinary, plan.Apply))
+	assert.Equal(t, values{"mode": {Data: "good"}, "busy": {Data: "3"}}, h.Present(keysOf(st)).Values)
 
-	plan, err = h.Plan(st.Snapshot(), 1, nil)
+	plan, err = h.Plan(keysOf(st), 1, nil)
 	require.NoError(t, err)
 	assert.Equal(t, []string{`no revision has the value that this replaces in "busy"`}, plan.Warnings)
-	require.NoError(t, st.Update(t.Context(), plan.Apply))
-	assert.Len(t, st.Snapshot().List(v1alpha1.ReservedPrefix), 1)
+	require.NoError(t, engine.Of(st).Apply(t.Context(), engine.Ordinary, plan.Apply))
+	assert.Len(t, keysOf(st).List(v1alpha1.ReservedPrefix), 1)
 }
 
 func TestARollbackWorksWithTodaysDefaults(t *testing.T) {
 	st, h := shop(t, v1alpha1.AppStateSpec{Defaults: map[string]string{"same": "d", "changed": "new", "added": "d"}},
 		values{"same": {Data: "d", Default: true}, "changed": {Data: "old", Default: true}, "removed": {Data: "old", Default: true}},
 		values{"same": {Data: "bad"}, "changed": {Data: "new", Default: true}, "added": {Data: "bad"}})
-	plan, err := h.Plan(st.Snapshot(), 0, nil)
+	plan, err := h.Plan(keysOf(st), 0, nil)
 	require.NoError(t, err)
-	require.NoError(t, st.Update(t.Context(), plan.Apply))
+	require.NoError(t, engine.Of(st).Apply(t.Context(), engine.Ordinary, plan.Apply))
 	assert.Equal(t, values{"same": {Data: "d", Default: true}, "changed": {Data: "old"}, "removed": {Data: "old"}, "added": {Data: "d", Default: true}},
-		h.Present(st.Snapshot()).Values)
+		h.Present(keysOf(st)).Values)
 	assert.Len(t, plan.Warnings, 3)
 
-	plan, err = h.Plan(st.Snapshot(), 1, nil)
+	plan, err = h.Plan(keysOf(st), 1, nil)
 	require.NoError(t, err)
 	assert.Empty(t, plan.Changes)
 }
@@ -98,17 +100,17 @@ func TestARollbackLeavesAKeyThatTheRevisionDidNotCover(t *testing.T) {
 	h.Log = &revision.Log{}
 	h.Append(revision.State{Selection: revision.Selection{Patterns: []string{"mode"}}, Values: values{"mode": {Data: "good"}}})
 	h.Append(revision.State{Selection: revision.Selection{Patterns: []string{"*"}}, Values: values{"mode": {Data: "bad"}, "later": {Data: "x"}}})
-	plan, err := h.Plan(st.Snapshot(), 1, nil)
+	plan, err := h.Plan(keysOf(st), 1, nil)
 	require.NoError(t, err)
-	require.NoError(t, st.Update(t.Context(), plan.Apply))
-	assert.Equal(t, values{"mode": {Data: "good"}, "later": {Data: "x"}}, h.Present(st.Snapshot()).Values)
+	require.NoError(t, engine.Of(st).Apply(t.Context(), engine.Ordinary, plan.Apply))
+	assert.Equal(t, values{"mode": {Data: "good"}, "later": {Data: "x"}}, h.Present(keysOf(st)).Values)
 }
 
 func TestARollbackIsRefusedWholeIfAValueWasNotKept(t *testing.T) {
 	st, h := shop(t, v1alpha1.AppStateSpec{}, values{"large": {Data: strings.Repeat("x", 3<<20)}, "mode": {Data: "good"}}, values{"mode": {Data: "bad"}})
-	_, err := h.Plan(st.Snapshot(), 1, nil)
+	_, err := h.Plan(keysOf(st), 1, nil)
 	assert.ErrorContains(t, err, `"large" was too large to keep`)
-	_, err = h.Plan(st.Snapshot(), 1, []string{"mode"})
+	_, err = h.Plan(keysOf(st), 1, []string{"mode"})
 	assert.NoError(t, err)
 }
 
@@ -137,10 +139,12 @@ func TestARollbackLeavesKeysThatExpireUnlessOneReplacedARecordedValue(t *testing
 	}
 	code, err := st.Get(t.Context(), "code")
 	require.NoError(t, err)
-	plan, err := h.Plan(st.Snapshot(), 0, nil)
+	plan, err := h.Plan(keysOf(st), 0, nil)
 	require.NoError(t, err)
 	assert.Equal(t, []string{`no revision has the value that this replaces in "flag"`}, plan.Warnings)
-	require.NoError(t, st.Update(t.Context(), plan.Apply))
-	assert.Equal(t, values{"mode": {Data: "good"}, "flag": {Data: "off"}}, h.Present(st.Snapshot()).Values)
-	assert.Equal(t, []store.Entry{code}, st.Snapshot().List("code"))
+	require.NoError(t, engine.Of(st).Apply(t.Context(), engine.Ordinary, plan.Apply))
+	assert.Equal(t, values{"mode": {Data: "good"}, "flag": {Data: "off"}}, h.Present(keysOf(st)).Values)
+	assert.Equal(t, []store.Entry{code}, keysOf(st).List("code"))
 }
+
+func keysOf(st *store.Store) *state.Keys { return &engine.Of(st).Snapshot().Object().Keys }

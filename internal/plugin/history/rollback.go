@@ -1,14 +1,12 @@
 package history
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/projection"
 	"github.com/appstate-dev/appstate/internal/revision"
-	"github.com/appstate-dev/appstate/internal/txn"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // Rollback is the plan to give keys the values that they had in a revision.
@@ -23,14 +21,14 @@ type Rollback struct {
 	named          func(key string) bool
 	live, recorded revision.State
 	// versions are those of the keys in Changes.
-	versions map[string]store.Version
+	versions map[string]string
 }
 
 // Plan works out a rollback of some keys, or of all if none is given. With the revision 0 it
 // undoes their last change, which must be what left them as they are now.
-func (h *History) Plan(now *store.Snapshot, to int64, keys []string) (*Rollback, error) {
+func (h *History) Plan(now *state.Keys, to int64, keys []string) (*Rollback, error) {
 	named := func(key string) bool { return len(keys) == 0 || slices.Contains(keys, key) }
-	r := &Rollback{Comparison: Comparison{From: Live, To: to}, history: h, named: named, live: h.Present(now), recorded: h.Latest(), versions: map[string]store.Version{}}
+	r := &Rollback{Comparison: Comparison{From: Live, To: to}, history: h, named: named, live: h.Present(now), recorded: h.Latest(), versions: map[string]string{}}
 	wanted := named
 	unrecorded := slices.DeleteFunc(r.recorded.Changed(r.live), func(key string) bool { return !named(key) })
 	if to == 0 {
@@ -65,7 +63,7 @@ func (h *History) Plan(now *store.Snapshot, to int64, keys []string) (*Rollback,
 }
 
 // add plans one key. A rollback writes no spec, so it must work with today's defaults.
-func (r *Rollback) add(now *store.Snapshot, c Change, unrecorded bool) error {
+func (r *Rollback) add(now *state.Keys, c Change, unrecorded bool) error {
 	text, hasDefault := r.history.AppState.Spec.Defaults[c.Key]
 	beneath := revision.Value{Data: text, Default: true}
 	switch {
@@ -86,7 +84,7 @@ func (r *Rollback) add(now *store.Snapshot, c Change, unrecorded bool) error {
 	if c.From != nil && c.To != nil && *c.From == *c.To {
 		return nil
 	}
-	live, last := keysOf(now).Get(c.Key), valueIn(r.recorded, c.Key)
+	live, last := now.Get(c.Key), valueIn(r.recorded, c.Key)
 	if live != nil && !live.IsDefault() && (live.IsFleeting() || unrecorded || last != nil && !last.Kept()) {
 		r.warnf("no revision has the value that this replaces in %q", c.Key)
 	}
@@ -99,16 +97,18 @@ func (r *Rollback) warnf(format string, args ...any) {
 }
 
 // versionOf returns the empty version for a key that has no value.
-func versionOf(keys store.Reader, key string) store.Version {
-	entry, _ := keys.Get(key)
-	return entry.Version
+func versionOf(keys *state.Keys, key string) string {
+	if r := keys.Get(key); r != nil {
+		return keys.Version(r)
+	}
+	return ""
 }
 
 // Apply makes the planned changes, unless any of the keys has been written since the plan.
-func (r *Rollback) Apply(tx *store.Tx) error {
-	raced := slices.DeleteFunc(r.live.Changed(r.history.present((*txn.Tx)(tx).Keys())), func(key string) bool { return !r.named(key) })
+func (r *Rollback) Apply(d *state.Draft) error {
+	raced := slices.DeleteFunc(r.live.Changed(r.history.Present(&d.Keys)), func(key string) bool { return !r.named(key) })
 	for key, version := range r.versions {
-		if versionOf(tx, key) != version {
+		if versionOf(&d.Keys, key) != version {
 			raced = append(raced, key)
 		}
 	}
@@ -117,16 +117,16 @@ func (r *Rollback) Apply(tx *store.Tx) error {
 	}
 	for _, c := range r.Changes {
 		if c.To != nil && !c.To.Default {
-			if err := tx.Put(c.Key, []byte(c.To.Data)); err != nil {
+			if _, err := d.Put(c.Key, []byte(c.To.Data), state.Condition{}, state.Lifetime{}); err != nil {
 				return fmt.Errorf("nothing was rolled back: %w", err)
 			}
 			continue
 		}
-		if err := tx.Delete(c.Key); err != nil {
+		if err := d.Delete(c.Key, state.Condition{}); err != nil {
 			return err
 		}
 		// The default that the deletion uncovers may have changed too.
-		if left, err := tx.Get(c.Key); errors.Is(err, store.ErrNotFound) != (c.To == nil) || c.To != nil && string(left.Value) != c.To.Data {
+		if left := d.Keys.Get(c.Key); (left == nil) != (c.To == nil) || c.To != nil && left.Value != c.To.Data {
 			return racedWith(c.Key)
 		}
 	}

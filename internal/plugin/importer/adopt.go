@@ -16,10 +16,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
-	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/jsonpatch"
 	"github.com/appstate-dev/appstate/internal/plugin/objects"
 	"github.com/appstate-dev/appstate/internal/projection"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // maxProjectionKeys is the longest list of keys that a projection may have.
@@ -65,13 +65,13 @@ func (im *Import) specWithProjection(spec v1alpha1.AppStateSpec) v1alpha1.AppSta
 }
 
 // validateAdoption checks that the controller would leave the ConfigMap's content as it is.
-func (im *Import) validateAdoption(ctx context.Context, o *objects.Client, result *unstructured.Unstructured, present *store.Snapshot, steps []Step) error {
-	state, err := objects.Typed(result)
+func (im *Import) validateAdoption(ctx context.Context, o *objects.Client, result *unstructured.Unstructured, present *state.Object, steps []Step) error {
+	object, err := objects.Typed(result)
 	if err != nil {
 		return err
 	}
-	im.addPackedKeys(state, present, steps)
-	content, problem := projection.Render(state, state.Spec.Projections[im.projectionIndex(state.Spec)])
+	im.addPackedKeys(object, present, steps)
+	content, problem := projection.Render(object, object.Spec.Projections[im.projectionIndex(object.Spec)])
 	if problem != nil {
 		return fmt.Errorf("ConfigMap %s cannot be projected: %s", im.configMap.Name, problem.Message)
 	}
@@ -87,11 +87,11 @@ func (im *Import) validateAdoption(ctx context.Context, o *objects.Client, resul
 }
 
 // addPackedKeys puts in the result of a dry run what the packed keys will be after the steps.
-func (im *Import) addPackedKeys(state *v1alpha1.AppState, present *store.Snapshot, steps []Step) {
-	packed, values := packedPrefixes(state), joinValues(state.Data, state.BinaryData)
-	for _, entry := range present.List("") {
-		if packed.Cover(entry.Key) && !entry.Default {
-			values[entry.Key] = string(entry.Value)
+func (im *Import) addPackedKeys(object *v1alpha1.AppState, present *state.Object, steps []Step) {
+	packed, values := packedPrefixes(object), joinValues(object.Data, object.BinaryData)
+	for entry := range present.Keys.List("") {
+		if packed.Cover(entry.Key) && !entry.IsDefault() {
+			values[entry.Key] = entry.Value
 		}
 	}
 	for _, s := range steps {
@@ -101,9 +101,9 @@ func (im *Import) addPackedKeys(state *v1alpha1.AppState, present *store.Snapsho
 			values[s.Key] = im.values[s.Key]
 		}
 	}
-	state.Data, state.BinaryData, state.Extensions = nil, map[string][]byte{}, nil
+	object.Data, object.BinaryData, object.Extensions = nil, map[string][]byte{}, nil
 	for key, value := range values {
-		state.BinaryData[key] = []byte(value)
+		object.BinaryData[key] = []byte(value)
 	}
 }
 

@@ -17,7 +17,8 @@ import (
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
-	"github.com/appstate-dev/appstate/internal/format/exportfile"
+	"github.com/appstate-dev/appstate/internal/engine"
+	"github.com/appstate-dev/appstate/internal/exportfile"
 	"github.com/appstate-dev/appstate/internal/plugin/input"
 	"github.com/appstate-dev/appstate/internal/plugin/objects"
 	"github.com/appstate-dev/appstate/internal/projection"
@@ -38,7 +39,7 @@ type Import struct {
 	Input  *input.Reader
 	Report Reporter
 	// Open opens the AppState, and returns the handle to write through.
-	Open func(ctx context.Context, create bool, opts ...store.Option) (*store.Store, store.Client, error)
+	Open func(ctx context.Context, create bool, opts ...store.Option) (*engine.Handle, error)
 
 	// values, and export or configMap, are what the sources hold.
 	values    map[string]string

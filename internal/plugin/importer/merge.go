@@ -7,18 +7,18 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/plugin/objects"
-	"github.com/appstate-dev/appstate/internal/txn"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // newAppState returns the state of an AppState that has just been created.
-func newAppState() *store.Snapshot {
-	return (*store.Snapshot)(txn.NewSnapshot(format.Absent("").WithMetadata(format.Metadata{UID: "new"}), nil, time.Time{}))
+func newAppState() *state.Object {
+	return state.Absent("").WithMetadata(format.Metadata{UID: "new"})
 }
 
 // merge writes the values, after a dry run, so that a refused import leaves nothing behind.
@@ -28,10 +28,10 @@ func (im *Import) merge(ctx context.Context, o *objects.Client) error {
 		scope = append(scope, store.OnlyKeys(slices.Collect(maps.Keys(im.values))...))
 	}
 	present := newAppState()
-	st, handle, err := im.Open(ctx, false, scope...)
+	handle, err := im.Open(ctx, false, scope...)
 	if err == nil {
-		defer st.Close()
-		present = st.Snapshot()
+		defer handle.Close()
+		present = handle.Snapshot().Object()
 	} else if !errors.Is(err, store.ErrNoAppState) || errors.Is(err, store.ErrNotLeader) {
 		return err
 	}
@@ -42,11 +42,11 @@ func (im *Import) merge(ctx context.Context, o *objects.Client) error {
 	if im.DryRun {
 		return im.Report.Planned(steps)
 	}
-	if st == nil {
-		if st, handle, err = im.Open(ctx, true, scope...); err != nil {
+	if handle == nil {
+		if handle, err = im.Open(ctx, true, scope...); err != nil {
 			return err
 		}
-		defer st.Close()
+		defer handle.Close()
 	}
 	if steps, err = im.write(ctx, o, handle, steps); err != nil {
 		return err
@@ -60,17 +60,17 @@ func (im *Import) merge(ctx context.Context, o *objects.Client) error {
 
 // write carries out a plan, and returns what it did. Each transaction plans its keys again,
 // since they may have changed.
-func (im *Import) write(ctx context.Context, o *objects.Client, handle store.Client, planned []Step) (done []Step, _ error) {
+func (im *Import) write(ctx context.Context, o *objects.Client, handle *engine.Handle, planned []Step) (done []Step, _ error) {
 	parts, total := split(planned)
 	sent := 0
 	for i, part := range parts {
 		im.Report.Progress(sent, total)
 		var steps []Step
-		err := handle.Update(ctx, func(tx *store.Tx) (err error) {
-			if steps, err = im.plan(tx, part.keys, im.Prune && i == 0); err != nil {
+		err := handle.Apply(ctx, engine.Ordinary, func(d *state.Draft) (err error) {
+			if steps, err = im.plan(&d.Keys, part.keys, im.Prune && i == 0); err != nil {
 				return err
 			}
-			if err := im.apply(tx, steps); err != nil {
+			if err := im.apply(d, steps); err != nil {
 				return o.Fail("import into", im.Name, err)
 			}
 			return nil
@@ -114,15 +114,14 @@ func split(steps []Step) (parts []part, total int) {
 	return parts, total
 }
 
-func (im *Import) apply(tx *store.Tx, steps []Step) (err error) {
-	draft := (*txn.Tx)(tx).Draft()
+func (im *Import) apply(draft *state.Draft, steps []Step) (err error) {
 	for _, s := range steps {
 		switch s.Action {
 		case Keep:
 		case Delete:
-			err = tx.Delete(s.Key)
+			err = draft.Delete(s.Key, state.Condition{})
 		default:
-			if err = tx.Put(s.Key, []byte(im.values[s.Key])); err == nil {
+			if _, err = draft.Put(s.Key, []byte(im.values[s.Key]), state.Condition{}, state.Lifetime{}); err == nil {
 				im.restoreAttributes(draft, s.Key)
 			}
 		}
@@ -130,15 +129,14 @@ func (im *Import) apply(tx *store.Tx, steps []Step) (err error) {
 			return err
 		}
 	}
-	if im.export != nil && im.export.Tokens > 0 && draft.Tokens <= im.export.Tokens {
-		draft.Tokens = im.export.Tokens
-		draft.NextToken()
+	if im.export != nil && im.export.Tokens > 0 {
+		draft.RaiseTokens(im.export.Tokens)
 	}
 	return nil
 }
 
 // restoreAttributes gives a key that has just been written its saved attributes, if it has any.
-func (im *Import) restoreAttributes(draft *format.Draft, key string) {
+func (im *Import) restoreAttributes(draft *state.Draft, key string) {
 	if im.export == nil {
 		return
 	}
@@ -148,6 +146,6 @@ func (im *Import) restoreAttributes(draft *format.Draft, key string) {
 			// A session that holds the key now goes on holding it.
 			attributes.Holder, attributes.LockIndex = r.Holder, max(r.LockIndex, attributes.LockIndex)
 		}
-		draft.PutWith(key, im.values[key], attributes)
+		draft.Set(key, im.values[key], attributes)
 	}
 }

@@ -6,8 +6,9 @@ import (
 	"strings"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
-	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/projection"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // Action is what an import does to one key.
@@ -35,22 +36,16 @@ type Step struct {
 	growth int
 }
 
-// keys is the present state, as a transaction or a snapshot shows it.
-type keys interface {
-	Get(key string) (store.Entry, error)
-	List(prefix string) []store.Entry
-}
-
 // planAll plans the whole import.
-func (im *Import) planAll(present keys) ([]Step, error) {
+func (im *Import) planAll(present *state.Keys) ([]Step, error) {
 	return im.plan(present, slices.Sorted(maps.Keys(im.values)), im.Prune)
 }
 
 // plan compares some of the values with the present keys. Deletions come first, since they make room.
-func (im *Import) plan(present keys, names []string, prune bool) (steps []Step, _ error) {
+func (im *Import) plan(present *state.Keys, names []string, prune bool) (steps []Step, _ error) {
 	if prune {
-		for _, entry := range present.List("") {
-			if _, imported := im.values[entry.Key]; !imported && !entry.Default && !slices.Contains(im.heldBack, entry.Key) {
+		for entry := range present.List("") {
+			if _, imported := im.values[entry.Key]; !imported && !entry.IsDefault() && !slices.Contains(im.heldBack, entry.Key) {
 				steps = append(steps, Step{Key: entry.Key, Action: Delete, Bytes: len(entry.Value)})
 			}
 		}
@@ -58,15 +53,15 @@ func (im *Import) plan(present keys, names []string, prune bool) (steps []Step, 
 	var clashes []string
 	for _, key := range names {
 		action := Overwrite
-		current, err := present.Get(key)
+		current := present.Get(key)
 		switch {
-		case err != nil:
-			action = Create
-		case string(current.Value) == im.values[key] && im.export == nil && !current.Expires.IsZero():
+		case current == nil:
+			action, current = Create, &format.Record{}
+		case current.Value == im.values[key] && im.export == nil && current.Expires != 0:
 			// The write clears the expiry.
-		case string(current.Value) == im.values[key] && im.isRestored(current):
+		case current.Value == im.values[key] && im.isRestored(current):
 			action = Keep
-		case current.Default:
+		case current.IsDefault():
 			action = OverrideDefault
 		case strings.HasPrefix(key, haPrefix):
 			return nil, conflictf("nothing was imported, since appstate %s has another value for %q, and replacing it could lose "+
@@ -85,10 +80,10 @@ func (im *Import) plan(present keys, names []string, prune bool) (steps []Step, 
 
 // isRestored reports whether a key that has the imported value needs no write. A backup's key
 // is written even if it equals the default, since the default may change.
-func (im *Import) isRestored(current store.Entry) bool {
+func (im *Import) isRestored(current *format.Record) bool {
 	if im.export == nil {
 		return true
 	}
 	saved := im.export.Attributes[current.Key]
-	return !current.Default && current.Expires.Equal(saved.Expires) && saved.Flags == 0 && saved.LockIndex == 0
+	return !current.IsDefault() && current.Expires == saved.Stored().Expires && saved.Flags == 0 && saved.LockIndex == 0
 }

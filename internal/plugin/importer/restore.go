@@ -7,18 +7,16 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/exportfile"
 	"github.com/appstate-dev/appstate/internal/format"
-	"github.com/appstate-dev/appstate/internal/format/exportfile"
 	"github.com/appstate-dev/appstate/internal/jsonpatch"
 	"github.com/appstate-dev/appstate/internal/plugin/objects"
-	"github.com/appstate-dev/appstate/internal/txn"
 )
 
 // restore creates the AppState whole in one request, so that running apps never see
@@ -48,7 +46,7 @@ func (im *Import) restore(ctx context.Context, o *objects.Client) error {
 		return im.alreadyExists(o)
 	}
 	if im.DryRun {
-		steps, err := im.planAll(newAppState())
+		steps, err := im.planAll(&newAppState().Keys)
 		if err != nil {
 			return err
 		}
@@ -135,8 +133,8 @@ func (im *Import) restoreInto(ctx context.Context, o *objects.Client, object *un
 	if err := im.addExtraFields(ctx, o, object, true); err != nil {
 		return err
 	}
-	if st, _, err := im.Open(ctx, false); err == nil {
-		st.Close()
+	if handle, err := im.Open(ctx, false); err == nil {
+		handle.Close()
 	} else if !errors.Is(err, store.ErrCorrupt) {
 		return err
 	} else if err := im.dropDamaged(ctx, o); err != nil || im.DryRun {
@@ -158,9 +156,6 @@ func (im *Import) restoreInto(ctx context.Context, o *objects.Client, object *un
 	}
 	// The API server refuses this if the term has risen further meanwhile.
 	raised := v1alpha1.Leader{Term: im.export.Term + 1, LeaseDurationMillis: im.export.LeaseDurationMillis}
-	if state.Leader != nil {
-		raised.Guard = state.Leader.Guard
-	}
 	if err := o.Patch(ctx, im.Name, state.UID, jsonpatch.Add("/leader", raised)); err != nil {
 		return fmt.Errorf("%w\nThe keys are restored. Run the same command again to raise the term", err)
 	}
@@ -170,13 +165,12 @@ func (im *Import) restoreInto(ctx context.Context, o *objects.Client, object *un
 // dropDamaged gives up the segments that are missing or altered, since no key can be written
 // in their ranges. That cannot be undone, so the import is validated first. A dry run ends there.
 func (im *Import) dropDamaged(ctx context.Context, o *objects.Client) error {
-	st, _, err := im.Open(ctx, false, store.OnlyKeys())
+	handle, err := im.Open(ctx, false, store.OnlyKeys())
 	if err != nil {
 		return err
 	}
-	defer st.Close()
-	present := txn.NewSnapshot((*txn.Snapshot)(st.Snapshot()).Object().WithoutPackedKeys(), nil, time.Time{})
-	steps, err := im.validate(ctx, o, (*store.Snapshot)(present))
+	defer handle.Close()
+	steps, err := im.validate(ctx, o, handle.Snapshot().Object().WithoutPackedKeys())
 	if err != nil {
 		return err
 	}
@@ -184,7 +178,7 @@ func (im *Import) dropDamaged(ctx context.Context, o *objects.Client) error {
 		im.Report.Warnf("segments are missing or altered, and would be given up: the plan takes every packed key for absent")
 		return im.Report.Planned(steps)
 	}
-	lost, err := st.DropDamaged(ctx)
+	lost, err := handle.DropDamaged(ctx)
 	for _, keys := range lost {
 		im.Report.Warnf("gave up a damaged segment: of the keys %s, those that the export lacks may be gone, or have older values", DescribeRange(keys))
 	}
@@ -192,7 +186,7 @@ func (im *Import) dropDamaged(ctx context.Context, o *objects.Client) error {
 }
 
 // DescribeRange completes "the keys".
-func DescribeRange(keys store.KeyRange) string {
+func DescribeRange(keys format.Block) string {
 	if last, inclusive := strings.CutSuffix(keys.Until, "\x00"); inclusive {
 		return fmt.Sprintf("from %q to %q", keys.From, last)
 	}

@@ -10,8 +10,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/appstate-dev/appstate/internal/exportfile"
 	"github.com/appstate-dev/appstate/internal/format"
-	"github.com/appstate-dev/appstate/internal/format/exportfile"
 	"github.com/appstate-dev/appstate/internal/plugin/envfile"
 	"github.com/appstate-dev/appstate/internal/plugin/input"
 	"github.com/appstate-dev/appstate/internal/plugin/objects"

@@ -57,10 +57,10 @@ func (im *Import) adoptSegments(ctx context.Context) {
 	if len(im.export.Packed) == 0 {
 		return
 	}
-	st, _, err := im.Open(ctx, false, store.OnlyKeys())
+	handle, err := im.Open(ctx, false, store.OnlyKeys())
 	if err == nil {
-		defer st.Close()
-		err = st.Compact(ctx)
+		defer handle.Close()
+		err = handle.Compact(ctx)
 	}
 	if err != nil {
 		im.Report.Warnf("the keys are restored, but run kubectl appstate compact: %v", err)

@@ -1,11 +1,13 @@
 package importer
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
+	"time"
 	"unicode/utf8"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,8 +17,9 @@ import (
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/lsm"
 	"github.com/appstate-dev/appstate/internal/plugin/objects"
-	"github.com/appstate-dev/appstate/internal/txn"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // request is the body of the dry run. It serves both as an AppState to create and as a
@@ -37,23 +40,23 @@ type sequence struct {
 
 // packedPrefixes covers the keys that are packed, or that the import's commit will pack. The
 // API server never sees those.
-func packedPrefixes(state *v1alpha1.AppState) format.Prefixes {
-	if state.Extensions == nil {
-		return format.PrefixesOf(state.Spec.Packed)
+func packedPrefixes(object *v1alpha1.AppState) lsm.Prefixes {
+	if object.Extensions == nil {
+		return lsm.PrefixesOf(object.Spec.Packed)
 	}
-	return format.PrefixesOf(state.Spec.Packed, state.Extensions.Packed)
+	return lsm.PrefixesOf(object.Spec.Packed, object.Extensions.Packed)
 }
 
-func (im *Import) requestFor(state *v1alpha1.AppState, steps []Step) request {
+func (im *Import) requestFor(object *v1alpha1.AppState, steps []Step) request {
 	r := request{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: v1alpha1.Kind},
 		ObjectMeta: metav1.ObjectMeta{Name: im.Name},
 		Data:       map[string]*string{}, BinaryData: map[string][]byte{},
 	}
-	packed := packedPrefixes(state)
+	packed := packedPrefixes(object)
 	for _, s := range steps {
-		_, wasText := state.Data[s.Key]
-		_, wasBinary := state.BinaryData[s.Key]
+		_, wasText := object.Data[s.Key]
+		_, wasBinary := object.BinaryData[s.Key]
 		switch value := im.values[s.Key]; {
 		case s.Action == Keep, packed.Cover(s.Key):
 		case s.Action == Delete && wasText:
@@ -72,37 +75,37 @@ func (im *Import) requestFor(state *v1alpha1.AppState, steps []Step) request {
 	}
 	if im.Prune {
 		// Admission lets only a commit replace all keys, and knows one by its rising sequence.
-		if r.Ledger = (&v1alpha1.Ledger{Sequence: math.MaxInt64}); state.Extensions != nil {
+		if r.Ledger = (&v1alpha1.Ledger{Sequence: math.MaxInt64}); object.Extensions != nil {
 			r.Extensions = &sequence{math.MaxInt64}
 		}
 	}
 	if im.Adopt {
-		r.Spec.Projections = im.specWithProjection(state.Spec).Projections
+		r.Spec.Projections = im.specWithProjection(object.Spec).Projections
 	}
 	return r
 }
 
 // validate plans the import, and has the API server check its result without storing it.
-func (im *Import) validate(ctx context.Context, o *objects.Client, present *store.Snapshot) ([]Step, error) {
-	state := &v1alpha1.AppState{}
+func (im *Import) validate(ctx context.Context, o *objects.Client, present *state.Object) ([]Step, error) {
+	object := &v1alpha1.AppState{}
 	current, err := o.GetUntyped(ctx, im.Name)
 	if err == nil {
-		state, err = objects.Typed(current)
+		object, err = objects.Typed(current)
 	}
 	if err != nil && !errors.Is(err, store.ErrNoAppState) {
 		return nil, err
 	}
-	if state.DeletionTimestamp != nil {
+	if object.DeletionTimestamp != nil {
 		return nil, im.beingDeleted(o)
 	}
-	steps, err := im.planAll(present)
+	steps, err := im.planAll(&present.Keys)
 	if err != nil {
 		return nil, err
 	}
 	if err := im.checkSize(present, steps); err != nil {
 		return nil, o.Fail("import into", im.Name, err)
 	}
-	body, err := json.Marshal(im.requestFor(state, steps))
+	body, err := json.Marshal(im.requestFor(object, steps))
 	if err != nil {
 		return nil, err
 	}
@@ -127,20 +130,22 @@ func (im *Import) beingDeleted(o *objects.Client) error {
 }
 
 // checkSize makes the store's check of the limits, which a dry run of the API server leaves
-// out. It edits the draft itself, since the steps may take several transactions.
-func (im *Import) checkSize(present *store.Snapshot, steps []Step) error {
-	return (*store.Snapshot)((*txn.Snapshot)(present).AsPacked()).DryRun(func(tx *store.Tx) error {
-		draft := (*txn.Tx)(tx).Draft()
-		for _, s := range steps {
-			switch s.Action {
-			case Keep:
-			case Delete:
-				draft.Delete(draft.Keys.Get(s.Key))
-			default:
-				draft.Put(s.Key, im.values[s.Key])
-				im.restoreAttributes(draft, s.Key)
+// out. It does not use Put, whose limit for one transaction the steps may pass together.
+func (im *Import) checkSize(present *state.Object, steps []Step) error {
+	draft := present.AsPacked().Edit(state.TermsAt(time.Now()))
+	for _, s := range steps {
+		switch s.Action {
+		case Keep:
+		case Delete:
+			draft.Remove(draft.Keys.Get(s.Key))
+		default:
+			var lasting format.Attributes
+			if current := draft.Keys.Get(s.Key); current != nil {
+				lasting = current.Lasting()
 			}
+			draft.Set(s.Key, im.values[s.Key], lasting)
+			im.restoreAttributes(draft, s.Key)
 		}
-		return nil
-	})
+	}
+	return cmp.Or(present.Check(nil), draft.CheckLimits())
 }

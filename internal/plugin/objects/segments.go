@@ -17,6 +17,7 @@ import (
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/kube"
 	"github.com/appstate-dev/appstate/internal/segment"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 // Progress is told how many bytes of a transfer are done, by one call at a time.
@@ -32,7 +33,7 @@ func (c *Client) Segments(name string) (*segment.Client, error) {
 }
 
 // getDecoded reads an AppState that this build knows all of, without its segments.
-func (c *Client) getDecoded(ctx context.Context, name string) (*unstructured.Unstructured, *format.Object, error) {
+func (c *Client) getDecoded(ctx context.Context, name string) (*unstructured.Unstructured, *state.Object, error) {
 	untyped, err := c.GetUntyped(ctx, name)
 	if err != nil {
 		return nil, nil, err
@@ -41,7 +42,7 @@ func (c *Client) getDecoded(ctx context.Context, name string) (*unstructured.Uns
 	if err != nil {
 		return nil, nil, err
 	}
-	object, err := format.Decode(string(text))
+	object, err := state.Decode(string(text))
 	if err == nil {
 		err = object.Unwritable
 	}
@@ -51,37 +52,30 @@ func (c *Client) getDecoded(ctx context.Context, name string) (*unstructured.Uns
 	return untyped, object, nil
 }
 
-// GetWhole reads one revision of an AppState, both as it is stored and with all its packed keys.
-// If a merge deletes segments meanwhile, it moves on to a later revision, and keeps what it has.
-func (c *Client) GetWhole(ctx context.Context, name string, progress Progress) (*unstructured.Unstructured, *format.Object, error) {
+// GetWhole reads one state of an AppState, both as it is stored and with all its packed keys.
+// If a merge deletes segments meanwhile, it moves on to a later state, and keeps what it has.
+func (c *Client) GetWhole(ctx context.Context, name string, progress Progress) (*unstructured.Unstructured, *state.Object, error) {
 	segments, err := c.Segments(name)
 	if err != nil {
 		return nil, nil, err
 	}
-	var (
-		blocks map[format.Block]*format.Entries
-		failed *segment.BlockError
-	)
+	var blocks map[format.Block]*format.Entries
 	for {
 		untyped, object, err := c.getDecoded(ctx, name)
 		if err != nil {
 			return nil, nil, err
 		}
-		if failed != nil && slices.Contains(object.Missing(), failed.Block) {
-			return nil, nil, c.Fail("read", name, failed)
-		}
-		blocks, failed = fetch(ctx, segments, object.WithBlocks(blocks), progress)
-		if failed == nil {
+		if blocks, err = fetch(ctx, segments, object.WithBlocks(blocks), progress); err == nil {
 			return untyped, object.WithBlocks(blocks), nil
-		} else if !errors.Is(failed, format.ErrSegmentMissing) {
-			return nil, nil, c.Fail("read", name, failed)
+		} else if !errors.Is(err, segment.ErrReplaced) {
+			return nil, nil, c.Fail("read", name, err)
 		}
 	}
 }
 
 // fetch returns the blocks that an object has, and as many of the others as it could get.
 // The newest come first, since they are merged away soonest.
-func fetch(ctx context.Context, segments *segment.Client, object *format.Object, progress Progress) (map[format.Block]*format.Entries, *segment.BlockError) {
+func fetch(ctx context.Context, segments *segment.Client, object *state.Object, progress Progress) (map[format.Block]*format.Entries, error) {
 	var (
 		mu          sync.Mutex
 		blocks      = map[format.Block]*format.Entries{}
@@ -96,21 +90,20 @@ func fetch(ctx context.Context, segments *segment.Client, object *format.Object,
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(4)
 	for b := range object.Keys.Packed.Blocks() {
-		if entries := object.Keys.Loaded(b); entries != nil {
+		if entries, err := object.Keys.Packed.Loaded(b); err == nil {
 			add(b, entries)
 			continue
 		}
 		group.Go(func() error {
 			entries, err := segments.FetchPatiently(ctx, b)
 			if err != nil {
-				return &segment.BlockError{Block: b, Err: err}
+				return err
 			}
 			add(b, entries)
 			return nil
 		})
 	}
-	failed, _ := errors.AsType[*segment.BlockError](group.Wait())
-	return blocks, failed
+	return blocks, group.Wait()
 }
 
 // DeleteStrays deletes the segments that bear an AppState's name, but of which it knows nothing,

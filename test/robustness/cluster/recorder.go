@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
-	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/lsm"
 	"github.com/appstate-dev/appstate/test/robustness/history"
 )
 
@@ -63,13 +63,13 @@ func (r *Recorder) Finish(ctx context.Context) error {
 	if err := r.Compact(ctx); err != nil {
 		return err
 	}
-	return r.advance(ctx, &format.Packed{}, r.read+1)
+	return r.advance(ctx, &lsm.Packed{}, r.read+1)
 }
 
 func (r *Recorder) addRevision(ctx context.Context, number int64, stored []byte) error {
 	if stored == nil {
 		r.history.Revisions = append(r.history.Revisions, history.Revision{Number: number, Deleted: true})
-		return r.advance(ctx, &format.Packed{}, number)
+		return r.advance(ctx, &lsm.Packed{}, number)
 	}
 	state := v1alpha1.AppState{Data: map[string]string{}, Leader: &v1alpha1.Leader{}, Extensions: &v1alpha1.Extensions{}}
 	if err := json.Unmarshal(stored, &state); err != nil {

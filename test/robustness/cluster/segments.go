@@ -12,6 +12,7 @@ import (
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/lsm"
 	"github.com/appstate-dev/appstate/test/robustness/history"
 )
 
@@ -46,7 +47,7 @@ func (s *segments) read(ctx context.Context, b format.Block, revision int64) (*f
 
 // advance moves on to a revision with these packed keys. Each block must exist from the
 // first revision that lists it until just before the first that does not.
-func (s *segments) advance(ctx context.Context, packed *format.Packed, revision int64) (err error) {
+func (s *segments) advance(ctx context.Context, packed *lsm.Packed, revision int64) (err error) {
 	listed := map[format.Block]*format.Entries{}
 	for b := range packed.Blocks() {
 		if listed[b] = s.listed[b]; listed[b] == nil && err == nil {
@@ -65,7 +66,7 @@ func (s *segments) advance(ctx context.Context, packed *format.Packed, revision 
 
 // addKeys adds a revision's watched packed keys to its data.
 func (s *segments) addKeys(ctx context.Context, state *v1alpha1.AppState, revision int64) error {
-	packed, err := format.DecodePacked(state.Extensions)
+	packed, err := lsm.Decode(state.Extensions)
 	if err == nil {
 		err = s.advance(ctx, packed, revision)
 	}

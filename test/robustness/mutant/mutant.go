@@ -21,17 +21,17 @@ type Mutant struct {
 var (
 	// NoFence lets a fenced handle work in any term.
 	NoFence = Mutant{
-		Name: "the fence", file: "client/store/handle.go",
-		old: "if h.fence != nil {", new: "if false {",
+		Name: "the fence", file: "internal/state/fence.go",
+		old: "if fence != nil {", new: "if false {",
 	}
 	// NoGrantCheck lets the fence of a lock work after its grant is over.
 	NoGrantCheck = Mutant{
-		Name: "the grant check", file: "client/store/fence.go",
-		old: "return checkGrant(object, fence)", new: "return nil // unchecked",
+		Name: "the grant check", file: "internal/state/fence.go",
+		old: "return o.checkGrant(fence)", new: "return nil // unchecked",
 	}
 	// NoCollectionRule deletes the segments of an upload that is over, even if they are listed.
 	NoCollectionRule = Mutant{
-		Name: "the collection rule", file: "client/internal/pack/collect.go",
+		Name: "the collection rule", file: "internal/engine/pack/collect.go",
 		old: "!inUse &&", new: "true &&",
 	}
 	// NoCommitID never finds a commit in the ledger, so a lost reply counts as a lost write.
@@ -41,8 +41,8 @@ var (
 	}
 	// NoConfirmingRead answers a transaction that wrote nothing from the replica.
 	NoConfirmingRead = Mutant{
-		Name: "the confirming read", file: "client/internal/commit/committer.go",
-		old: "func(r *request) bool { return r.readSinceCall }", new: "func(*request) bool { return true }",
+		Name: "the confirming read", file: "internal/engine/commit/committer.go",
+		old: "func(r *Request) bool { return r.readSinceCall }", new: "func(*Request) bool { return true }",
 	}
 )
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/plugin/consulapi"
 	"github.com/appstate-dev/appstate/test/robustness/history"
 )
@@ -34,7 +35,7 @@ func newSidecar(c *client) (*sidecar, error) {
 
 func (s *sidecar) serve(ctx context.Context) error {
 	return consulapi.Serve(ctx, s.listener, consulapi.Options{
-		Store: s.store, Writer: s.store, MaxConnections: consulapi.DefaultMaxConnections, Metrics: prometheus.NewRegistry(), Log: slog.Default(),
+		Store: engine.Of(s.store).Engine, Writer: engine.Of(s.store), MaxConnections: consulapi.DefaultMaxConnections, Metrics: prometheus.NewRegistry(), Log: slog.Default(),
 	})
 }
 

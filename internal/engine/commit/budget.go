@@ -1,0 +1,95 @@
+package commit
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/go-logr/logr"
+
+	"github.com/appstate-dev/appstate/internal/engine/replica"
+	"github.com/appstate-dev/appstate/internal/format"
+)
+
+const (
+	budgetRemedy = "write less often, put large or many keys under a prefix in spec.packed, or raise spec.writeBudget"
+	// logEvery spaces out the log's messages about the budget.
+	logEvery = 10 * time.Second
+)
+
+// budget keeps a committer within the write budget. The balance is stored in the
+// AppState, so all writers share it.
+type budget struct {
+	// serverTime is a lower bound on the API server's time, or zero.
+	serverTime func() time.Time
+	queue      *queue
+	observer   Observer
+	log        logr.Logger
+
+	// counted is up to when the observer knows of the present wait. It is zero if there is none.
+	counted time.Time
+	logged  time.Time
+}
+
+// stored returns the AppState's balance, and the present time on the balance's clock. That
+// clock is the server's, so no writer's own can give it credit. Since the server tells its
+// time only to the second, the time for which we have seen the balance counts too.
+func (b *budget) stored(s *replica.State) (balance format.Balance, now time.Time) {
+	balance, server := s.Meta.Balance, b.serverTime()
+	switch {
+	case balance.Time.IsZero() && server.IsZero():
+		return balance, time.Now()
+	case !server.IsZero() && balance.Time.After(server.Add(format.BurstPeriod)):
+		// A clock was wrong. Otherwise nothing could be saved up until that time.
+		balance.Time = server.Add(-time.Since(s.LedgerChanged))
+	}
+	if now = balance.Time.Add(time.Since(s.LedgerChanged)); server.After(now) {
+		now = server
+	}
+	return balance, now
+}
+
+// wait returns how long it is until the debt is paid off. If that is past, it is negative.
+func (b *budget) wait(s *replica.State) time.Duration {
+	balance, now := b.stored(s)
+	debt := balance.Wait(format.BudgetOf(&s.Spec))
+	if debt == 0 {
+		return math.MinInt64
+	}
+	return balance.Time.Add(debt).Sub(now)
+}
+
+// after returns the balance that is left after a write on s. It is zero if there is no limit.
+func (b *budget) after(s *replica.State, bytes int) format.Balance {
+	limit := format.BudgetOf(&s.Spec)
+	if limit == 0 {
+		return format.Balance{}
+	}
+	balance, now := b.stored(s)
+	return balance.At(now, limit).Spend(bytes)
+}
+
+// reportWait tells the log, the metrics and callers who give up that commits wait.
+func (b *budget) reportWait(s *replica.State, wait time.Duration) {
+	limit := format.BudgetOf(&s.Spec)
+	b.count(time.Now())
+	b.queue.setWaitReason(fmt.Errorf("waiting for the write budget of %v a second, where a commit adds %d bytes: %s", limit, s.StoredBytes(), budgetRemedy))
+	if time.Since(b.logged) >= logEvery {
+		b.logged = time.Now()
+		b.log.Info("Waiting for the write budget", "budget", limit.String()+"/s", "wait", wait.Round(time.Millisecond).String(), "remedy", budgetRemedy)
+	}
+}
+
+func (b *budget) endWait() {
+	if !b.counted.IsZero() {
+		b.count(time.Time{})
+		b.queue.setWaitReason(nil)
+	}
+}
+
+func (b *budget) count(next time.Time) {
+	if !b.counted.IsZero() {
+		b.observer.WaitedForBudget(time.Since(b.counted))
+	}
+	b.counted = next
+}

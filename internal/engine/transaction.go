@@ -1,0 +1,161 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/appstate-dev/appstate/internal/engine/commit"
+	"github.com/appstate-dev/appstate/internal/engine/pack"
+	"github.com/appstate-dev/appstate/internal/outcome"
+	"github.com/appstate-dev/appstate/internal/state"
+)
+
+// transaction is one call of [Handle.Apply] or [Handle.Update]. It belongs to the committer
+// while its request is submitted, and otherwise to the caller.
+type transaction struct {
+	*Handle
+	urgency Urgency
+	request *commit.Request
+	// Apply has edit, and Update has fn.
+	edit func(*state.Draft) error
+	fn   func(*state.Tx) error
+
+	// asOf is a time on the API server's clock. The transaction sees no key that has expired by then,
+	// and hides is whether that is because this store cannot remove them.
+	asOf  time.Time
+	hides bool
+	// caughtUp is whether it has waited for the upkeep of packed keys.
+	caughtUp bool
+	// upload has its writes, if they are too large for the journal. Their TTLs then count from ttlFrom.
+	upload  *pack.Upload
+	ttlFrom time.Time
+	attempts
+
+	// These are what the last step left.
+	draft  *state.Draft
+	next   next
+	result error
+	// finished is whether result is the outcome.
+	finished bool
+}
+
+// next is what must happen to a transaction after a step.
+type next int
+
+const (
+	// commitNow means that the draft is committed, or that the transaction ends with an error.
+	commitNow next = iota
+	// expireFirst removes the keys that have expired.
+	expireFirst
+	// attemptFirst calls fn, since it has left no change that holds on this state.
+	attemptFirst
+	// yieldFirst waits for a transaction that has priority, and has read what this one writes.
+	yieldFirst
+	// flushFirst makes room for packed keys, or does other upkeep that is overdue.
+	flushFirst
+	// uploadFirst puts the writes in segments, since the journal cannot take them.
+	uploadFirst
+)
+
+// complete takes a transaction to its outcome, which is in result. An error says why it got no outcome.
+func (t *transaction) complete(ctx context.Context) error {
+	t.request = t.committer.NewRequest(ctx, t.urgency, t.step)
+	defer t.end()
+	err := t.checkGuard()
+	for err == nil && !t.finished {
+		// The committer repeats the step after a conflict or an outage, and settles a lost reply.
+		if err = t.request.Submit(); err != nil {
+			break
+		}
+		switch t.next {
+		case commitNow:
+			if t.finished = true; t.result == nil && t.draft.Changed() {
+				t.packer.NoteWrite()
+			}
+		case expireFirst:
+			var removed bool
+			removed, err = t.removeExpired(ctx, Urgent, t.asOf)
+			t.hides = !removed
+		case attemptFirst:
+			err = t.attempt(ctx)
+		case yieldFirst:
+			t.priority.await(ctx)
+		case flushFirst:
+			err, t.caughtUp = t.packer.CatchUp(ctx, t.draft), true
+		case uploadFirst:
+			t.upload.Release()
+			t.upload, err = t.packer.Upload(ctx, t.urgency, t.draft)
+			t.ttlFrom = t.draft.TTLFrom
+		}
+	}
+	return err
+}
+
+// end lets go of all that the transaction holds, even if fn has panicked.
+func (t *transaction) end() {
+	t.request.Leave()
+	t.upload.Release()
+	t.dropPriority()
+}
+
+// step is the transaction's [commit.Step].
+func (t *transaction) step(d *state.Draft) commit.Verdict {
+	t.draft = d
+	switch t.next, t.result = t.write(d); {
+	case t.next == attemptFirst && !t.slow:
+		return commit.Lend
+	case t.next != commitNow:
+		return commit.HandBack
+	case t.result != nil:
+		return commit.Reject
+	}
+	return commit.Accept
+}
+
+// write makes the transaction's edits in a draft, or says what must happen first.
+func (t *transaction) write(d *state.Draft) (next, error) {
+	if err := t.check(d.Base); err != nil {
+		return commitNow, t.Wrap("update", err)
+	}
+	if t.catchUpWithClock(); t.hides {
+		d.Hide(t.asOf)
+	} else if hasExpired(t.replica.Current(), t.asOf) && len(d.Expired(t.asOf)) > 0 {
+		return expireFirst, nil
+	}
+	d.TTLFrom = cmp.Or(t.ttlFrom, t.server.NowAtLatest(), time.Now())
+
+	var err error
+	switch {
+	case t.fn == nil:
+		err = t.edit(d)
+	case t.change == nil || !t.change.Holds(d):
+		return attemptFirst, nil
+	default:
+		t.change.ApplyTo(d)
+		err = t.change.Err
+	}
+	if err == nil && !d.Changed() {
+		return commitNow, nil
+	} else if err == nil {
+		err = t.Wrap("update", cmp.Or(d.Unwritable, d.CheckLimits()))
+	}
+
+	switch {
+	// A write that data has no room for may fit once its keys are packed.
+	case (err == nil || errors.Is(err, outcome.ErrTooLarge)) && t.packer.Overdue(d, t.caughtUp):
+		return flushFirst, nil
+	case err != nil:
+		return commitNow, err
+	case t.urgency == Ordinary && t.priority.isSpoiledBy(t, d):
+		return yieldFirst, nil
+	case d.Overflows() && !t.upload.AttachTo(d):
+		return uploadFirst, nil
+	}
+	d.RemoveExpiredPlain(t.asOf)
+	if d.Keys.Packed.Retired != nil {
+		t.packer.Tidy(d)
+	}
+	return commitNow, nil
+}

@@ -1,0 +1,247 @@
+// Package exportfile is the backup format of `kubectl appstate export`, which
+// docs/cli.md specifies. Users keep these files, so every version stays readable.
+//
+// It is JSON, so that a file which was cut short is never taken for a smaller state.
+// It is no Kubernetes object, so that kubectl apply, which would come to own the data
+// and delete it later, refuses it.
+package exportfile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	strictjson "sigs.k8s.io/json"
+
+	"github.com/appstate-dev/appstate/apis/v1alpha1"
+	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/lsm"
+	"github.com/appstate-dev/appstate/internal/textfile"
+)
+
+const (
+	formatName = "appstate.dev/export"
+	// Version 2 adds File.Extra, and what AppState.Extensions holds. Version 1 is only read.
+	firstVersion, latestVersion = 1, 2
+
+	// AnnotationRestoring marks an AppState whose restore has yet to set its owners.
+	AnnotationRestoring = "appstate.dev/restoring"
+)
+
+// transientAnnotations describe the writes to one object, and would be wrong on a restored one.
+var transientAnnotations = []string{
+	AnnotationRestoring, format.BalanceAnnotation, format.LabelledAnnotation, format.RetainedAnnotation, format.WaitedAnnotation, format.WriterAnnotation,
+}
+
+func withoutTransient(annotations map[string]string) map[string]string {
+	kept := maps.Clone(annotations)
+	maps.DeleteFunc(kept, func(name, _ string) bool { return slices.Contains(transientAnnotations, name) })
+	return kept
+}
+
+// known reports whether this build knows a top-level field of an AppState. It ignores case,
+// as encoding/json does.
+func known(field string) bool {
+	return slices.ContainsFunc([]string{"apiVersion", "kind", "metadata", "spec", "data", "binaryData", "leader", "ledger", "extensions", "status"},
+		func(name string) bool { return strings.EqualFold(name, field) })
+}
+
+// File is one export.
+type File struct {
+	Format  string `json:"format"`
+	Version int    `json:"version"`
+	// Namespace and Name say where it came from. A restore does not use them.
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name,omitempty"`
+
+	Labels      map[string]string `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+	// Spec stays text, so that fields which this build does not know survive.
+	Spec       json.RawMessage   `json:"spec,omitempty"`
+	Data       map[string]string `json:"data,omitempty"`
+	BinaryData map[string][]byte `json:"binaryData,omitempty"`
+	// Extra has the top-level fields that this build does not know, as they were stored.
+	Extra map[string]json.RawMessage `json:"extra,omitempty"`
+
+	// Packed has the prefixes whose keys were packed. Data and BinaryData have those too.
+	Packed     lsm.Prefixes          `json:"packed,omitempty"`
+	Attributes map[string]Attributes `json:"attributes,omitempty"`
+	// Tokens is the last token of a lock, and Index the last index if those were kept.
+	Tokens int64  `json:"tokens,omitempty"`
+	Index  uint64 `json:"revision,omitempty"`
+
+	Term                int64 `json:"term,omitempty"`
+	LeaseDurationMillis int64 `json:"leaseDurationMillis,omitempty"`
+	// Owners is managedFields, cut down to spec and metadata.
+	Owners []metav1.ManagedFieldsEntry `json:"owners,omitempty"`
+}
+
+// stored is an AppState with its spec as text.
+type stored struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              json.RawMessage      `json:"spec,omitempty"`
+	Data              map[string]string    `json:"data,omitempty"`
+	BinaryData        map[string][]byte    `json:"binaryData,omitempty"`
+	Leader            *v1alpha1.Leader     `json:"leader,omitempty"`
+	Ledger            *v1alpha1.Ledger     `json:"ledger,omitempty"`
+	Extensions        *v1alpha1.Extensions `json:"extensions,omitempty"`
+}
+
+// Of starts the export of an AppState's JSON. [File.AddExtensions] completes it.
+func Of(object []byte) (*File, error) {
+	var (
+		s     stored
+		extra map[string]json.RawMessage
+	)
+	if err := errors.Join(json.Unmarshal(object, &s), json.Unmarshal(object, &extra)); err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(extra, func(field string, _ json.RawMessage) bool { return known(field) })
+	owners, err := savedOwners(s.ManagedFields)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{
+		Format: formatName, Version: latestVersion, Namespace: s.Namespace, Name: s.Name,
+		Labels: s.Labels, Annotations: withoutTransient(s.Annotations),
+		Spec: s.Spec, Data: s.Data, BinaryData: s.BinaryData, Owners: owners,
+	}
+	if len(extra) > 0 {
+		f.Extra = extra
+	}
+	if s.Leader != nil && format.HadElection(*s.Leader) {
+		f.Term, f.LeaseDurationMillis = s.Leader.Term, s.Leader.LeaseDurationMillis
+	}
+	return f, nil
+}
+
+// Object returns the JSON of the AppState to create, with AnnotationRestoring set to mark.
+// packed is the upload of [File.PackedRecords].
+func (f *File) Object(name, mark string, packed *format.Upload) ([]byte, error) {
+	s := stored{
+		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: v1alpha1.Kind},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: f.Labels, Annotations: withoutTransient(f.Annotations)},
+		Spec:       f.Spec, Data: f.Data, BinaryData: f.BinaryData,
+		// Even an empty ledger makes the API server refuse a kubectl replace.
+		Ledger: &v1alpha1.Ledger{},
+	}
+	metav1.SetMetaDataAnnotation(&s.ObjectMeta, AnnotationRestoring, mark)
+	if f.Term > 0 {
+		s.Leader = &v1alpha1.Leader{Term: f.Term + 1, LeaseDurationMillis: f.LeaseDurationMillis}
+	}
+	f.extend(&s, packed)
+	object, err := json.Marshal(s)
+	if err != nil || len(f.Extra) == 0 {
+		return object, err
+	}
+	fields := maps.Clone(f.Extra)
+	if err := json.Unmarshal(object, &fields); err != nil {
+		return nil, err
+	}
+	return json.Marshal(fields)
+}
+
+// Parse reads an export. It refuses whatever it would otherwise have to drop.
+func Parse(content []byte) (*File, error) {
+	text, err := textfile.Decode(content)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{}
+	problems, err := strictjson.UnmarshalStrict([]byte(text), f)
+	if err = errors.Join(append(problems, err)...); err != nil || f.Format != formatName || f.Version < firstVersion || f.Version > latestVersion {
+		// What is wrong with the header explains the rest.
+		if err := checkHeader(text); err != nil {
+			return nil, err
+		}
+	}
+	if err == nil {
+		err = errors.Join(f.check(), refuseNulls(text))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the export is damaged: %w", err)
+	}
+	return f, nil
+}
+
+var errNoExport = errors.New("this is not the output of `kubectl appstate export`, which is JSON with \"format\": \"" + formatName + `"`)
+
+// CheckStart refuses a file by its first bytes, in any encoding, if it cannot be an export.
+func CheckStart(start []byte) error {
+	if len(start) >= 512 && !bytes.Contains(start, []byte("{")) {
+		return errNoExport
+	}
+	return nil
+}
+
+func checkHeader(text string) error {
+	var header struct {
+		Format  string `json:"format"`
+		Version int    `json:"version"`
+	}
+	err := json.Unmarshal([]byte(text), &header)
+	syntax, malformed := errors.AsType[*json.SyntaxError](err)
+	switch trimmed := strings.TrimSpace(text); {
+	case trimmed == "":
+		return errors.New("the file is empty: the export that wrote it may have failed")
+	case malformed && trimmed[0] == '{':
+		return fmt.Errorf("the export is damaged or cut short, at line %d: %w", 1+strings.Count(text[:syntax.Offset], "\n"), err)
+	case header.Format != formatName:
+		return errNoExport
+	case err != nil || header.Version < firstVersion:
+		return errors.New(`the export is damaged: "version" is not a positive integer`)
+	case header.Version > latestVersion:
+		return fmt.Errorf("the export has version %d, and this program reads up to %d: use a newer one", header.Version, latestVersion)
+	}
+	return nil
+}
+
+// refuseNulls finds what decoding has turned into an empty value or a term of 0.
+func refuseNulls(text string) error {
+	for name, member := range gjson.Parse(text).ForEach {
+		if member.Type == gjson.Null {
+			return fmt.Errorf("%q is null", name.Str)
+		}
+		if name.Str != "data" && name.Str != "binaryData" {
+			continue
+		}
+		for key, value := range member.ForEach {
+			if value.Type == gjson.Null {
+				return fmt.Errorf("the value of %.100q is null", key.Str)
+			}
+		}
+	}
+	return nil
+}
+
+func (f *File) check() error {
+	if f.Term < 0 || f.Term == math.MaxInt64 {
+		return fmt.Errorf("the term %d cannot be raised", f.Term)
+	}
+	for key := range f.BinaryData {
+		if _, twice := f.Data[key]; twice {
+			return fmt.Errorf("%.100q is in both data and binaryData", key)
+		}
+	}
+	if err := f.checkExtensions(); err != nil {
+		return err
+	}
+	for field, value := range f.Extra {
+		if known(field) {
+			return fmt.Errorf(`%q does not belong in "extra"`, field)
+		}
+		if string(value) == "null" {
+			return fmt.Errorf("the field %.100q is null", field)
+		}
+	}
+	_, err := savedOwners(f.Owners)
+	return err
+}
