@@ -19,26 +19,51 @@ linters:
       rules:
         # Imports point one way: docs/architecture.md has the picture.
         library:
-          files: ["**/client/**", "**/internal/lease/**", "**/internal/sessions/**", "!**/test/**", "!$test"]
+          files: ["**/client/**", "**/internal/engine/**", "**/internal/lease/**", "**/internal/sessions/**", "!**/test/**", "!$test"]
           deny:
           - {pkg: sigs.k8s.io/controller-runtime, desc: apps link the client library and should not pay for this}
           - {pkg: github.com/spf13/cobra, desc: apps link the client library and should not pay for this}
           - {pkg: github.com/appstate-dev/appstate/internal/projection, desc: apps link the client library and should not pay for this}
-        library-parts:
-          files: ["**/client/internal/**", "!$test"]
+        format:
+          files: ["**/internal/format/**", "!$test"]
           deny:
-          - {pkg: github.com/appstate-dev/appstate/client/store, desc: the public packages are built from these parts}
-          - {pkg: github.com/appstate-dev/appstate/client/election, desc: the public packages are built from these parts}
-        below-the-committer:
-          files: ["**/client/internal/replica/*", "**/client/internal/outcome/*"]
+          - {pkg: github.com/appstate-dev/appstate/internal/lsm, desc: format knows only bytes}
+          - {pkg: github.com/appstate-dev/appstate/internal/locks, desc: format knows only bytes}
+          - {pkg: github.com/appstate-dev/appstate/internal/state, desc: format knows only bytes}
+          - {pkg: github.com/appstate-dev/appstate/internal/outcome, desc: format knows only bytes}
+        lsm:
+          files: ["**/internal/lsm/**", "!$test"]
           deny:
-          - {pkg: github.com/appstate-dev/appstate/client/internal/commit, desc: the committer is built on the replica}
-        shared:
-          files: ["**/internal/format/**", "**/internal/kube/**", "**/internal/lease/**", "**/internal/projection/**", "**/internal/revision/**", "**/controller/**", "!$test"]
+          - {pkg: github.com/appstate-dev/appstate/internal/locks, desc: state joins packed keys and sessions}
+          - {pkg: github.com/appstate-dev/appstate/internal/state, desc: state joins packed keys and sessions}
+        locks:
+          files: ["**/internal/locks/**", "!$test"]
           deny:
-          - {pkg: github.com/appstate-dev/appstate/client/, desc: what the library and the controller share is in internal}
+          - {pkg: github.com/appstate-dev/appstate/internal/lsm, desc: state joins packed keys and sessions}
+          - {pkg: github.com/appstate-dev/appstate/internal/state, desc: state joins packed keys and sessions}
+        replica:
+          files: ["**/internal/engine/replica/*"]
+          deny:
+          - {pkg: github.com/appstate-dev/appstate/internal/engine/commit, desc: the committer and the packer are built on the replica}
+          - {pkg: github.com/appstate-dev/appstate/internal/engine/pack, desc: the committer and the packer are built on the replica}
+        committer:
+          files: ["**/internal/engine/commit/*"]
+          deny:
+          - {pkg: github.com/appstate-dev/appstate/internal/engine/pack, desc: the packer is built on the committer}
+        engine:
+          files: ["**/internal/engine/**", "!$test"]
+          deny:
+          - {pkg: github.com/appstate-dev/appstate/internal/sessions, desc: sessions are built on the engine}
+        beneath-the-library:
+          files: ["**/internal/**", "**/controller/**", "!**/internal/plugin/**", "!**/internal/testing/**", "!$test"]
+          deny:
+          - {pkg: github.com/appstate-dev/appstate/client/, desc: the public packages are built from these parts}
+        beneath-the-engine:
+          files: ["**/internal/format/**", "**/internal/lsm/**", "**/internal/locks/**", "**/internal/state/**", "**/internal/exportfile/**", "**/internal/kube/**", "**/internal/segment/**", "**/internal/lease/**", "**/internal/projection/**", "**/internal/revision/**", "**/controller/**", "!$test"]
+          deny:
+          - {pkg: github.com/appstate-dev/appstate/internal/engine, desc: what the engine and the controller share lies beneath both}
         no-requests:
-          files: ["**/internal/format/**", "**/internal/projection/**", "**/internal/revision/**", "!$test"]
+          files: ["**/internal/format/**", "**/internal/lsm/**", "**/internal/locks/**", "**/internal/state/**", "**/internal/exportfile/**", "**/internal/projection/**", "**/internal/revision/**", "!$test"]
           deny:
           - {pkg: github.com/appstate-dev/appstate/internal/kube, desc: this code makes no requests}
           - {pkg: k8s.io/client-go, desc: this code makes no requests}

@@ -37,6 +37,10 @@ generate: ## Write the generated code and manifests, and tidy the modules
 # The tests often wait for an API server or a lease, so it takes three packages at a time to keep two cores busy.
 TEST_JOBS ?= 3
 
+.PHONY: quick
+quick: ## Run the tests that need no API server, without the race detector
+	go test -short ./... ./examples/... ./test/model ./test/robustness/...
+
 .PHONY: test
 test: ## Run every test that needs no root, with the race detector, on a real API server; TEST_JOBS=n
 	assets=$$(hack/assets.sh) && KUBEBUILDER_ASSETS=$$assets go test -race -p $(TEST_JOBS) -timeout 20m work
@@ -54,9 +58,10 @@ robustness-long: ROBUSTNESS_FLAGS = -operations 1000000 -faults 2000
 robustness-long: robustness ## The same, until 1,000,000 operations and 2,000 faults
 
 .PHONY: verify
-verify: ## Fail if generated files or go.mod are stale
+verify: ## Fail if generated files or go.mod are stale, or the Go API has an unlisted break
 	hack/generate.sh --verify
 	hack/tidy.sh --verify
+	hack/apidiff.sh
 
 .PHONY: lint
 lint: ## Run go vet and golangci-lint on all code, and go vet on the oldest dependencies too

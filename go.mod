@@ -2,13 +2,6 @@ module github.com/appstate-dev/appstate
 
 go 1.26.0
 
-// The generated clientset and informers need client-go v0.37, which is more than is required
-// here. Apps can still import them, and the module in ./test compiles and tests them.
-ignore (
-	./client/clientset
-	./client/informers
-)
-
 require (
 	github.com/go-logr/logr v1.4.3
 	github.com/hashicorp/go-memdb v1.3.5

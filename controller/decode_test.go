@@ -35,6 +35,7 @@ func TestServerRefusesStateThatTheControllerCannotDecode(t *testing.T) {
 // first release's, that CRD has no status.writeRate.
 func newLaxWorld(t *testing.T) *world {
 	t.Parallel()
+	testenv.SkipIfShort(t)
 	lax, err := testenv.Start()
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, lax.Stop()) })

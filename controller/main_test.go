@@ -3,7 +3,6 @@ package controller
 import (
 	"context"
 	"flag"
-	"fmt"
 	"log/slog"
 	"os"
 	"sync"
@@ -23,7 +22,7 @@ const (
 	asProgram = "APPSTATE_TEST_AS_CONTROLLER"
 )
 
-var cluster *testenv.Cluster
+var cluster = testenv.Shared
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asProgram) != "" {
@@ -40,20 +39,21 @@ func TestMain(m *testing.M) {
 	}
 	ctrl.SetLogger(logger)
 	klog.SetLogger(logger)
-	testenv.Main(m, &cluster)
+	testenv.Main(m)
 }
 
-var applyDefault = sync.OnceValue(func() error {
-	// A warning would be Pod Security objecting to the controller's pod.
-	if _, err := cluster.Kubectl(context.Background(), "", "apply", "--warnings-as-errors", "--server-side", "--force-conflicts",
-		"-k", "../config/default"); err != nil {
-		return fmt.Errorf("install config/default: %w", err)
-	}
-	return nil
-})
+var installed struct {
+	once sync.Once
+	err  error
+}
 
 // install applies config/default as shipped.
 func install(t *testing.T) {
 	t.Helper()
-	require.NoError(t, applyDefault())
+	c := cluster(t)
+	installed.once.Do(func() {
+		// A warning would be Pod Security objecting to the controller's pod.
+		_, installed.err = c.Kubectl(context.Background(), "", "apply", "--warnings-as-errors", "--server-side", "--force-conflicts", "-k", "../config/default")
+	})
+	require.NoError(t, installed.err, "install config/default")
 }

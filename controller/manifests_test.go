@@ -23,7 +23,7 @@ func TestSamplesAreProjected(t *testing.T) {
 func TestControllersPodIsRestrictedAndItsFlagsAreValid(t *testing.T) {
 	t.Parallel()
 	install(t)
-	deployment, err := cluster.Kube.AppsV1().Deployments("appstate-system").Get(t.Context(), "appstate-controller", metav1.GetOptions{})
+	deployment, err := cluster(t).Kube.AppsV1().Deployments("appstate-system").Get(t.Context(), "appstate-controller", metav1.GetOptions{})
 	require.NoError(t, err)
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "trial"}, Spec: deployment.Spec.Template.Spec}
 	o, err := parseFlags(pod.Spec.Containers[0].Args, t.Output())
@@ -35,7 +35,7 @@ func TestControllersPodIsRestrictedAndItsFlagsAreValid(t *testing.T) {
 	assert.Equal(t, "limits.memory", limit.ValueFrom.ResourceFieldRef.Resource)
 
 	admit := func() error {
-		_, err := cluster.Kube.CoreV1().Pods("appstate-system").Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		_, err := cluster(t).Kube.CoreV1().Pods("appstate-system").Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		return err
 	}
 	require.NoError(t, admit())
@@ -47,7 +47,7 @@ func TestUserRolesAggregateIntoTheBuiltInOnes(t *testing.T) {
 	t.Parallel()
 	install(t)
 	get := func(name string) *rbacv1.ClusterRole {
-		role, err := cluster.Kube.RbacV1().ClusterRoles().Get(t.Context(), name, metav1.GetOptions{})
+		role, err := cluster(t).Kube.RbacV1().ClusterRoles().Get(t.Context(), name, metav1.GetOptions{})
 		require.NoError(t, err)
 		return role
 	}

@@ -28,7 +28,7 @@ func (w *world) freeAddress() string {
 
 // token returns that of a new service account, with or without the right to read metrics.
 func (w *world) token(name string, reader bool) string {
-	accounts := cluster.Kube.CoreV1().ServiceAccounts(w.namespace)
+	accounts := cluster(w.T).Kube.CoreV1().ServiceAccounts(w.namespace)
 	_, err := accounts.Create(w.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
 	require.NoError(w, err)
 	if reader {
@@ -84,7 +84,7 @@ func TestSampleAlertsNameMetricsThatFollowTheState(t *testing.T) {
 	assert.Contains(t, metrics, "appstate_projection_stalled"+labels+`,projection="sound"} 0`)
 	assert.Contains(t, metrics, "appstate_projection_ready"+labels+`,projection="stuck"} 0`)
 	assert.Contains(t, metrics, "appstate_keys"+labels+"} 1\n")
-	assert.Regexp(t, "appstate_size_bytes"+regexp.QuoteMeta(labels)+`} \d{3}\n`, metrics)
+	assert.Regexp(t, "appstate_size_bytes"+regexp.QuoteMeta(labels)+`} 1\d{3}\n`, metrics)
 	for _, file := range []string{"../config/prometheus/alerts.yaml", "../docs/projection.md"} {
 		text, err := os.ReadFile(file)
 		require.NoError(t, err)

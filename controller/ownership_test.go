@@ -182,7 +182,7 @@ func TestNamespaceThatIsBeingDeletedCausesNoFailure(t *testing.T) {
 	w.create("shop", shop)
 	before := w.ready("shop")
 	w.terminating = true
-	require.NoError(t, cluster.Kube.CoreV1().Namespaces().Delete(t.Context(), w.namespace, metav1.DeleteOptions{}))
+	require.NoError(t, cluster(t).Kube.CoreV1().Namespaces().Delete(t.Context(), w.namespace, metav1.DeleteOptions{}))
 	w.eventually(func(c *assert.CollectT) {
 		_, err := w.configMaps.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "trial-"}}, metav1.CreateOptions{})
 		assert.ErrorContains(c, err, "being terminated")

@@ -210,7 +210,7 @@ func TestCopyOfAPackedAppStateIsProjectedInEitherOrder(t *testing.T) {
 	state, segment := original.state("shop"), original.segmentManifest(original.blocks()[0])
 	state.ObjectMeta = metav1.ObjectMeta{Name: "shop"}
 	for _, segmentFirst := range []bool{true, false} {
-		w := worldOn(t, cluster)
+		w := worldOn(t, cluster(t))
 		w.start()
 		if segmentFirst {
 			w.createSegment(segment)

@@ -27,7 +27,7 @@ func program(t *testing.T, kubeconfig string, args ...string) *exec.Cmd {
 
 func TestProgramStartsWithNoFlagsAndStopsOnSIGTERM(t *testing.T) {
 	w := newSerialWorld(t)
-	cmd := program(t, cluster.Kubeconfig)
+	cmd := program(t, cluster(t).Kubeconfig)
 	require.NoError(t, cmd.Start())
 	w.create("shop", shop)
 	w.ready("shop")
@@ -45,7 +45,7 @@ func TestProgramSaysWhyItCannotStart(t *testing.T) {
 		{absent, "--refresh", "found no cluster", 1},
 		{absent, "--namespaces=a,B", `"B" is not the name of a namespace`, 2},
 		{absent, "false", "write --flag=false", 2},
-		{cluster.Kubeconfig, "--metrics-cert-dir=" + absent, "read --metrics-cert-dir", 1},
+		{cluster(t).Kubeconfig, "--metrics-cert-dir=" + absent, "read --metrics-cert-dir", 1},
 	} {
 		cmd := program(t, c.kubeconfig, c.flag)
 		out, _ := cmd.CombinedOutput()
@@ -58,7 +58,7 @@ func TestMissingCRDIsNamed(t *testing.T) {
 	t.Parallel()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Without aggregated discovery, the client asks for each group by its path.
-		text, err := cluster.Kube.Discovery().RESTClient().Get().AbsPath(r.URL.Path).DoRaw(r.Context())
+		text, err := cluster(t).Kube.Discovery().RESTClient().Get().AbsPath(r.URL.Path).DoRaw(r.Context())
 		if err != nil || strings.Contains(r.URL.Path, "appstate.dev") {
 			http.NotFound(w, r)
 			return

@@ -18,7 +18,7 @@ func (w *world) createPod(name, metadata, spec string) {
 	w.Helper()
 	pod := &corev1.Pod{}
 	require.NoError(w, yaml.UnmarshalStrict([]byte(`{metadata: {name: `+name+`, `+metadata+`}, spec: {`+spec+`}}`), pod))
-	_, err := cluster.Kube.CoreV1().Pods(w.namespace).Create(w.Context(), pod, metav1.CreateOptions{})
+	_, err := cluster(w.T).Kube.CoreV1().Pods(w.namespace).Create(w.Context(), pod, metav1.CreateOptions{})
 	require.NoError(w, err)
 }
 
@@ -26,7 +26,7 @@ func (w *world) createPod(name, metadata, spec string) {
 func (w *world) refreshed(name, old, suffix string) (hash string) {
 	w.Helper()
 	w.eventually(func(c *assert.CollectT) {
-		pod, err := cluster.Kube.CoreV1().Pods(w.namespace).Get(w.Context(), name, metav1.GetOptions{})
+		pod, err := cluster(w.T).Kube.CoreV1().Pods(w.namespace).Get(w.Context(), name, metav1.GetOptions{})
 		require.NoError(c, err)
 		value := pod.Annotations["appstate.dev/refreshed"]
 		hash, _, _ = strings.Cut(value, ".")

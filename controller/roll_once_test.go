@@ -68,7 +68,7 @@ func TestRollWaitsWhileAVariableWouldKeepPodsFromStarting(t *testing.T) {
 // the present time, moved by offset. The pod's ReplicaSet is one of the Deployment named owner.
 func (l workload) startPod(owner, revision string, offset time.Duration) {
 	l.w.Helper()
-	pods, template := cluster.Kube.CoreV1().Pods(l.w.namespace), l.get().Spec.Template
+	pods, template := cluster(l.w.T).Kube.CoreV1().Pods(l.w.namespace), l.get().Spec.Template
 	template.Labels["pod-template-hash"], template.GenerateName = revision, l.name+"-"
 	template.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: owner + "-" + revision, UID: "1", Controller: new(true)}}
 	pod, err := pods.Create(l.w.Context(), &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}, metav1.CreateOptions{})

@@ -186,7 +186,7 @@ func TestRolloutUndoCausesNoFurtherRoll(t *testing.T) {
 	remember := func(revision string) corev1.PodTemplateSpec {
 		d := app.get()
 		metav1.SetMetaDataAnnotation(&d.ObjectMeta, "deployment.kubernetes.io/revision", revision)
-		_, err := cluster.Kube.AppsV1().ReplicaSets(w.namespace).Create(t.Context(), &appsv1.ReplicaSet{
+		_, err := cluster(t).Kube.AppsV1().ReplicaSets(w.namespace).Create(t.Context(), &appsv1.ReplicaSet{
 			ObjectMeta: metav1.ObjectMeta{
 				Name: "app-" + revision, Labels: d.Spec.Template.Labels, Annotations: d.Annotations,
 				OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(d, appsv1.SchemeGroupVersion.WithKind("Deployment"))},

@@ -94,7 +94,7 @@ func TestStatusCountsKeysAndSizeAndThenStandsStill(t *testing.T) {
 	w.create("shop", `{spec: {defaults: {a: x, b: x}}, data: {a: `+strings.Repeat("x", 10<<10)+`}, binaryData: {c: /w==}}`)
 	state := w.ready("shop")
 	assert.Equal(t, new(int32(3)), state.Status.Keys)
-	assert.Equal(t, "11Ki", state.Status.Size)
+	assert.Equal(t, "12Ki", state.Status.Size, "as it counts against the limit, with room for what a commit adds")
 
 	w.stop()
 	w.start()

@@ -60,7 +60,7 @@ func (w *world) deploy(kind, name, metadata, pod string) workload {
 }
 
 func (l workload) request(verb string) *rest.Request {
-	return cluster.Kube.AppsV1().RESTClient().Verb(verb).Namespace(l.w.namespace).Resource(strings.ToLower(l.kind)+"s").
+	return cluster(l.w.T).Kube.AppsV1().RESTClient().Verb(verb).Namespace(l.w.namespace).Resource(strings.ToLower(l.kind)+"s").
 		SetHeader("Content-Type", "application/json").SetHeader("Accept", "application/json")
 }
 

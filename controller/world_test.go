@@ -51,7 +51,7 @@ func newIdleWorld(t *testing.T) *world {
 // newSerialWorld has no controller yet, and no other test runs beside it.
 func newSerialWorld(t *testing.T) *world {
 	install(t)
-	return worldOn(t, cluster)
+	return worldOn(t, cluster(t))
 }
 
 func worldOn(t *testing.T, cluster *testenv.Cluster) *world {

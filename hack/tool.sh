@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Prints the path of a pinned development tool, and installs it in .tools first if need be.
 #
-#   hack/tool.sh controller-gen | client-gen | lister-gen | informer-gen |
+#   hack/tool.sh controller-gen | client-gen | lister-gen | informer-gen | apidiff | crd-ref-docs |
 #                setup-envtest | etcd | consul-template | golangci-lint | helm | helm3 | kind | actionlint
 set -euo pipefail
 
@@ -34,7 +34,9 @@ fetch() {
 
 case $name in
   controller-gen) build "$root/hack/tools" sigs.k8s.io/controller-tools/cmd/controller-gen ;;
-  client-gen | lister-gen | informer-gen) build "$root/hack/tools" "k8s.io/code-generator/cmd/$name" ;;
+  apidiff) build "$root/hack/tools" golang.org/x/exp/cmd/apidiff ;;
+  crd-ref-docs) build "$root/hack/tools" github.com/elastic/crd-ref-docs ;;
+  client-gen | lister-gen | informer-gen) build "$root/hack/tools/generators" "k8s.io/code-generator/cmd/$name" ;;
   setup-envtest) build "$root/hack/tools" sigs.k8s.io/controller-runtime/tools/setup-envtest ;;
   etcd) build "$root/hack/tools/etcd" go.etcd.io/etcd/server/v3 ;;
   consul-template) build "$root/hack/tools/consul-template" github.com/hashicorp/consul-template ;;

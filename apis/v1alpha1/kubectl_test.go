@@ -11,9 +11,9 @@ import (
 )
 
 func TestKubectlShowsColumnsAndPatchesAnEmptyObject(t *testing.T) {
-	namespace := cluster.Namespace(t)
+	namespace := cluster(t).Namespace(t)
 	kubectl := func(stdin string, args ...string) string {
-		out, err := cluster.Kubectl(t.Context(), stdin, append(args, "-n", namespace)...)
+		out, err := cluster(t).Kubectl(t.Context(), stdin, append(args, "-n", namespace)...)
 		require.NoError(t, err)
 		return out
 	}
@@ -38,7 +38,7 @@ func TestKubectlExplainsEveryField(t *testing.T) {
 	} {
 		// The server publishes the schema a moment after it starts to serve the resource.
 		require.EventuallyWithT(t, func(c *assert.CollectT) {
-			out, err := cluster.Kubectl(t.Context(), "", "explain", "appstate"+path)
+			out, err := cluster(t).Kubectl(t.Context(), "", "explain", "appstate"+path)
 			require.NoError(c, err)
 			assert.Contains(c, out, "FIELDS:")
 			assert.NotContains(c, out, "<no description>")

@@ -6,6 +6,6 @@ import (
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
 
-var cluster *testenv.Cluster
+var cluster = testenv.Shared
 
-func TestMain(m *testing.M) { testenv.Main(m, &cluster, (*testenv.Cluster).InstallPolicies) }
+func TestMain(m *testing.M) { testenv.Main(m, (*testenv.Cluster).InstallPolicies) }

@@ -18,10 +18,10 @@ import (
 
 func TestOnlyThoseWhoMayUpdateAnAppStateWriteItsSegments(t *testing.T) {
 	const refusal = "only those who may update the AppState shop.eu may"
-	namespace := cluster.Namespace(t)
+	namespace := cluster(t).Namespace(t)
 	// Each of these may do anything to segments, as far as RBAC goes.
 	user := func(verb, appState string) dynamic.ResourceInterface {
-		config := cluster.User(t, namespace,
+		config := cluster(t).User(t, namespace,
 			rbacv1.PolicyRule{APIGroups: []string{v1alpha1.GroupName}, Resources: []string{"appstates"}, ResourceNames: []string{appState}, Verbs: []string{verb}},
 			rbacv1.PolicyRule{APIGroups: []string{v1alpha1.GroupName}, Resources: []string{"appstatesegments"}, Verbs: []string{"*"}})
 		return dynamic.NewForConfigOrDie(config).Resource(v1alpha1.SchemeGroupVersion.WithResource("appstatesegments")).Namespace(namespace)
@@ -59,10 +59,10 @@ func TestOnlyThoseWhoMayUpdateAnAppStateWriteItsSegments(t *testing.T) {
 }
 
 func TestTheBuiltInRolesReachEveryKind(t *testing.T) {
-	resources, err := cluster.Kube.Discovery().ServerResourcesForGroupVersion(v1alpha1.SchemeGroupVersion.String())
+	resources, err := cluster(t).Kube.Discovery().ServerResourcesForGroupVersion(v1alpha1.SchemeGroupVersion.String())
 	require.NoError(t, err)
 	verbs := func(name, resource string) (verbs []string) {
-		role, err := cluster.Kube.RbacV1().ClusterRoles().Get(t.Context(), name, metav1.GetOptions{})
+		role, err := cluster(t).Kube.RbacV1().ClusterRoles().Get(t.Context(), name, metav1.GetOptions{})
 		require.NoError(t, err)
 		for _, rule := range role.Rules {
 			if slices.Contains(rule.Resources, resource) {

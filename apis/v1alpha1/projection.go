@@ -30,7 +30,7 @@ type Projection struct {
 	// +kubebuilder:validation:MaxItems=256
 	// +kubebuilder:validation:items:MinLength=1
 	// +kubebuilder:validation:items:MaxLength=512
-	Keys []string `json:"keys,omitempty"`
+	Keys []string `json:"keys,omitzero"`
 
 	// items lists up to 256 values to project under another name, whole or one
 	// field of them. An item takes precedence over a key of the same name.
@@ -38,21 +38,21 @@ type Projection struct {
 	// +listType=map
 	// +listMapKey=as
 	// +kubebuilder:validation:MaxItems=256
-	Items []ProjectionItem `json:"items,omitempty"`
+	Items []ProjectionItem `json:"items,omitzero"`
 
 	// labels are up to 64 labels for the ConfigMap. One that is taken out here is
 	// removed there. Names under appstate.dev/ are the controller's.
 	// +optional
 	// +kubebuilder:validation:MaxProperties=64
 	// +kubebuilder:validation:XValidation:rule="self.all(k, !k.startsWith('appstate.dev/'))",message="labels under appstate.dev/ are the controller's"
-	Labels map[string]string `json:"labels,omitempty"`
+	Labels map[string]string `json:"labels,omitzero"`
 
 	// annotations are up to 64 annotations for the ConfigMap, under the same rules
 	// as labels.
 	// +optional
 	// +kubebuilder:validation:MaxProperties=64
 	// +kubebuilder:validation:XValidation:rule="self.all(k, !k.startsWith('appstate.dev/'))",message="annotations under appstate.dev/ are the controller's"
-	Annotations map[string]string `json:"annotations,omitempty"`
+	Annotations map[string]string `json:"annotations,omitzero"`
 
 	// deletionPolicy says what becomes of the ConfigMap when this projection or the
 	// AppState is removed: Delete (the default) or Retain.
@@ -123,6 +123,7 @@ type ProjectionItem struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=512
 	// +kubebuilder:validation:Pattern=`^(/([^~/]|~[01])*)*$`
+	// +kubebuilder:default=""
 	Field string `json:"field,omitempty"`
 
 	// format is the syntax in which field reads the value: JSON (which may then have
@@ -143,5 +144,6 @@ type ProjectionItem struct {
 	// last content. By default the item is left out, with a warning if only the
 	// field is absent.
 	// +optional
+	// +kubebuilder:default=false
 	Required bool `json:"required,omitempty"`
 }

@@ -33,7 +33,7 @@ func follow(t *testing.T, c *testenv.Cluster, refusal error) {
 // newPackedShop has one key, which is in a segment.
 func newPackedShop(t *testing.T) (shop, *store.Store) {
 	s := newShop(t, `spec: {packed: [jobs/]}`, "create")
-	st, err := store.Open(t.Context(), cluster.Config, s.namespace, "shop")
+	st, err := store.Open(t.Context(), cluster(t).Config, s.namespace, "shop")
 	require.NoError(t, err)
 	t.Cleanup(st.Close)
 	_, err = st.Put(t.Context(), "jobs/1", []byte("x"))
@@ -61,7 +61,7 @@ func TestAnAppStateWithStateGoesOnlyAfterTheCommandInTheRefusal(t *testing.T) {
 		assert.ErrorContains(t, err, "kubectl appstate export -n "+s.namespace+" shop > shop.json")
 		assert.Equal(t, uid, s.get().UID)
 
-		follow(t, cluster, err)
+		follow(t, cluster(t), err)
 		assert.NoError(t, s.delete())
 	}
 }
@@ -83,24 +83,24 @@ func TestAnAppStateWithNothingToLoseOrWithAnOwnerIsDeletedFreely(t *testing.T) {
 func TestASegmentIsDeletedByHandOnlyAfterTheCommandInTheRefusal(t *testing.T) {
 	s, _ := newPackedShop(t)
 	deleteAll := func() error {
-		_, err := cluster.Kubectl(t.Context(), "", "delete", "appstatesegments", "--all", "-n", s.namespace)
+		_, err := cluster(t).Kubectl(t.Context(), "", "delete", "appstatesegments", "--all", "-n", s.namespace)
 		return err
 	}
 	err := deleteAll()
 	require.ErrorContains(t, err, "could lose packed keys of the AppState shop")
-	assert.Error(t, cluster.AppStates.RESTClient().Delete().Namespace(s.namespace).Resource("appstatesegments").Do(t.Context()).Error())
-	follow(t, cluster, err)
+	assert.Error(t, cluster(t).AppStates.RESTClient().Delete().Namespace(s.namespace).Resource("appstatesegments").Do(t.Context()).Error())
+	follow(t, cluster(t), err)
 	assert.NoError(t, deleteAll())
 }
 
 func TestProtectionDoesNotHoldUpTheDeletionOfANamespace(t *testing.T) {
 	s, _ := newPackedShop(t)
 	s.patch("git", `spec: {protected: true}`)
-	require.NoError(t, cluster.Kube.CoreV1().Namespaces().Delete(t.Context(), s.namespace, metav1.DeleteOptions{}))
+	require.NoError(t, cluster(t).Kube.CoreV1().Namespaces().Delete(t.Context(), s.namespace, metav1.DeleteOptions{}))
 	// The namespace controller repeats these requests until they succeed.
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
 		for _, resource := range []string{"appstatesegments", "appstates"} {
-			assert.NoError(c, cluster.AppStates.RESTClient().Delete().Namespace(s.namespace).Resource(resource).Do(t.Context()).Error())
+			assert.NoError(c, cluster(t).AppStates.RESTClient().Delete().Namespace(s.namespace).Resource(resource).Do(t.Context()).Error())
 		}
 	}, testenv.Patience, testenv.Poll)
 }
@@ -108,12 +108,12 @@ func TestProtectionDoesNotHoldUpTheDeletionOfANamespace(t *testing.T) {
 func TestEachCRDIsDeletedOnlyAfterTheCommandInTheRefusal(t *testing.T) {
 	for crd, lost := range map[string]string{"appstates": "all state", "appstatesegments": "the packed keys", "appstateheartbeats": "the sessions"} {
 		kubectl := func(args ...string) error {
-			_, err := cluster.Kubectl(t.Context(), "", append([]string{args[0], "crd", crd + ".appstate.dev"}, args[1:]...)...)
+			_, err := cluster(t).Kubectl(t.Context(), "", append([]string{args[0], "crd", crd + ".appstate.dev"}, args[1:]...)...)
 			return err
 		}
 		err := kubectl("delete", "--dry-run=server")
 		require.ErrorContains(t, err, "would lose "+lost)
-		follow(t, cluster, err)
+		follow(t, cluster(t), err)
 		assert.NoError(t, kubectl("delete", "--dry-run=server"))
 		require.NoError(t, kubectl("annotate", "appstate.dev/allow-deletion-"))
 	}

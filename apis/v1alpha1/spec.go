@@ -14,7 +14,7 @@ type AppStateSpec struct {
 	// what an app wrote brings the default back. At most 10,000 keys.
 	// +optional
 	// +kubebuilder:validation:MaxProperties=10000
-	Defaults map[string]string `json:"defaults,omitempty"`
+	Defaults map[string]string `json:"defaults,omitzero"`
 
 	// types restricts the values of up to 32 keys. The API server enforces it on
 	// data and defaults, for every writer.
@@ -22,7 +22,7 @@ type AppStateSpec struct {
 	// +listType=map
 	// +listMapKey=key
 	// +kubebuilder:validation:MaxItems=32
-	Types []KeyType `json:"types,omitempty"`
+	Types []KeyType `json:"types,omitzero"`
 
 	// projections lists up to 16 ConfigMaps that the controller keeps filled with
 	// chosen keys and fields.
@@ -30,7 +30,7 @@ type AppStateSpec struct {
 	// +listType=map
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=16
-	Projections []Projection `json:"projections,omitempty"`
+	Projections []Projection `json:"projections,omitzero"`
 
 	// packed lists up to 8 prefixes, of up to 64 characters, whose keys are kept in
 	// compressed segments instead of data. A write to them costs the same at any size,
@@ -114,5 +114,6 @@ type KeyType struct {
 
 	// readOnly means that only the key's default counts: no writer can override it.
 	// +optional
+	// +kubebuilder:default=false
 	ReadOnly bool `json:"readOnly,omitempty"`
 }

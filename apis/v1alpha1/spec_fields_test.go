@@ -33,6 +33,7 @@ laterTree: {type: object, x-kubernetes-preserve-unknown-fields: true}
 `
 
 func TestThePolicyCoversEveryFieldOfSpec(t *testing.T) {
+	testenv.SkipIfShort(t)
 	c, err := testenv.Start()
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, c.Stop()) })
@@ -213,32 +214,29 @@ func checkLaterFields(t *testing.T, admin, app typed.AppStateInterface) {
 		inProjection = `{projections: [{name: c, %s}]}`
 		inItem       = `{projections: [{name: c, items: [{as: a, %s}]}]}`
 	)
-	check := func(place, a, b string, alike bool) {
+	check := func(place, a, b string) {
 		for _, change := range [][2]string{{a, b}, {b, a}} {
 			from, to := fmt.Sprintf(place, change[0]), fmt.Sprintf(place, change[1])
 			_, err := setSpec(t, admin, from)
 			require.NoError(t, err)
-			if _, err = setSpec(t, app, to, dryRun...); alike {
-				assert.NoError(t, err, "%s to %s", from, to)
-			} else {
-				assertSpecRefused(t, err, from+" to "+to)
-			}
+			_, err = setSpec(t, app, to, dryRun...)
+			assertSpecRefused(t, err, from+" to "+to)
 		}
 	}
 	for _, place := range []string{inSpec, inProjection, inItem} {
-		check(place, absent, `laterFlag: false, laterText: "", laterList: [], laterMap: {}`, true)
 		for _, change := range [][2]string{
+			{absent, `laterFlag: false`}, {absent, `laterText: ""`}, {absent, `laterList: []`}, {absent, `laterMap: {}`},
 			{absent, `laterFlag: true`}, {`laterFlag: false`, `laterFlag: true`}, {absent, `laterNumber: 0`}, {`laterText: 1k`, `laterText: "1000"`},
 			{absent, `laterList: [""]`}, {`laterList: [a]`, `laterList: [a, ""]`}, {`laterList: [a, b]`, `laterList: [b, a]`},
 			{absent, `laterMap: {a: ""}`}, {`laterMap: {a: x}`, `laterMap: {a: x, b: ""}`},
 			{`laterObject: {limit: 1}`, `laterObject: {limit: 2}`}, {`laterObject: {keys: []}`, `laterObject: {keys: [""]}`},
 			{`laterTree: {a: [{b: [{c: 1}]}]}`, `laterTree: {a: [{b: [{c: 2}]}]}`},
 		} {
-			check(place, change[0], change[1], false)
+			check(place, change[0], change[1])
 		}
 	}
-	check(inSpec, `laterObject: {limit: 1}`, `laterObject: {limit: 1, keys: []}`, true)
+	check(inSpec, `laterObject: {limit: 1}`, `laterObject: {limit: 1, keys: []}`)
 	long := "laterList: [" + strings.Repeat("a, ", 300)
-	check(inSpec, long+"a]", long+"b]", false)
-	check(inProjection, long+"a]", long+"b]", false)
+	check(inSpec, long+"a]", long+"b]")
+	check(inProjection, long+"a]", long+"b]")
 }

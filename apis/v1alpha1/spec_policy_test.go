@@ -57,8 +57,8 @@ func assertSpecRefused(t *testing.T, err error, what string) {
 }
 
 func TestSettingSpecTakesTheRightsToWriteConfigMaps(t *testing.T) {
-	namespace := cluster.Namespace(t)
-	app, creator, operator := account(t, cluster, namespace), account(t, cluster, namespace, "create"), account(t, cluster, namespace, "create", "update")
+	namespace := cluster(t).Namespace(t)
+	app, creator, operator := account(t, cluster(t), namespace), account(t, cluster(t), namespace, "create"), account(t, cluster(t), namespace, "create", "update")
 	create := func(as typed.AppStateInterface, fields string) error {
 		_, err := as.Patch(t.Context(), "shop", types.ApplyPatchType, []byte(manifest(fields)), metav1.PatchOptions{FieldManager: "test", DryRun: dryRun})
 		return err
@@ -74,8 +74,8 @@ func TestSettingSpecTakesTheRightsToWriteConfigMaps(t *testing.T) {
 }
 
 func TestAnAppWritesStateButCannotLiftItsBudget(t *testing.T) {
-	namespace := cluster.Namespace(t)
-	app, admin := account(t, cluster, namespace), cluster.AppStates.AppStates(namespace)
+	namespace := cluster(t).Namespace(t)
+	app, admin := account(t, cluster(t), namespace), cluster(t).AppStates.AppStates(namespace)
 	createShop(t, admin)
 	_, err := setSpec(t, admin, `{writeBudget: 64Ki}`)
 	require.NoError(t, err)
@@ -100,8 +100,8 @@ func TestATypedClientCanWriteBackWhatItRead(t *testing.T) {
 		projections = append(projections, fmt.Sprintf(`{name: c%d, items: [%s]}`, p, strings.Join(items, ",")))
 	}
 
-	namespace := cluster.Namespace(t)
-	app, admin := account(t, cluster, namespace), cluster.AppStates.AppStates(namespace)
+	namespace := cluster(t).Namespace(t)
+	app, admin := account(t, cluster(t), namespace), cluster(t).AppStates.AppStates(namespace)
 	createShop(t, admin)
 	for _, spec := range []string{
 		`{}`, `{writeBudget: 1024Ki}`, `{writeBudget: 1000}`, `{writeBudget: 0}`,
@@ -124,8 +124,8 @@ func TestAChangeCannotHideBehindHarmlessDifferences(t *testing.T) {
 		}
 		return fmt.Sprintf(`{writeBudget: %s, projections: [{name: a}, {name: b, items: [%s, {as: last, key: %s}]}]}`, budget, strings.Join(items, ","), last)
 	}
-	namespace := cluster.Namespace(t)
-	app, admin := account(t, cluster, namespace), cluster.AppStates.AppStates(namespace)
+	namespace := cluster(t).Namespace(t)
+	app, admin := account(t, cluster(t), namespace), cluster(t).AppStates.AppStates(namespace)
 	createShop(t, admin)
 	_, err := setSpec(t, admin, spec("1024Ki", ", required: false", "k"))
 	require.NoError(t, err)

@@ -39,14 +39,14 @@ type shop struct {
 
 // newShop creates it by a kubectl command, from a manifest with these fields.
 func newShop(t *testing.T, fields string, command ...string) shop {
-	namespace := cluster.Namespace(t)
-	s := shop{t, namespace, cluster.AppStates.AppStates(namespace)}
+	namespace := cluster(t).Namespace(t)
+	s := shop{t, namespace, cluster(t).AppStates.AppStates(namespace)}
 	require.NoError(t, s.send(fields, command...))
 	return s
 }
 
 func (s shop) send(fields string, command ...string) error {
-	_, err := cluster.Kubectl(s.t.Context(), manifest(fields), append(command, "--validate=false", "-n", s.namespace, "-f-")...)
+	_, err := cluster(s.t).Kubectl(s.t.Context(), manifest(fields), append(command, "--validate=false", "-n", s.namespace, "-f-")...)
 	return err
 }
 
@@ -103,7 +103,7 @@ func TestReplacingCannotWipeKeysThatWerePatchedIn(t *testing.T) {
 			assert.ErrorContains(t, s.send(declared, "replace"), wipeRefusal)
 			assert.ErrorContains(t, s.replace(s.client, "helm"), wipeRefusal)
 
-			argo := cluster.User(t, s.namespace)
+			argo := cluster(t).User(t, s.namespace)
 			argo.Impersonate = rest.ImpersonationConfig{UserName: "system:serviceaccount:argocd:argocd-application-controller", Groups: []string{"system:masters"}}
 			assert.ErrorContains(t, s.replace(typed.NewForConfigOrDie(argo).AppStates(s.namespace), ""), wipeRefusal)
 
@@ -179,7 +179,7 @@ func TestTheLibraryDeletesTheLastKeys(t *testing.T) {
 	s := newShop(t, declared, "apply")
 	s.patch("one", `data: {k1: v}`)
 	s.patch("another", `{data: {k2: v}, binaryData: {k3: /w==}}`)
-	app := cluster.User(t, s.namespace, rbacv1.PolicyRule{APIGroups: []string{v1alpha1.GroupName}, Resources: []string{"appstates"}, Verbs: []string{"*"}})
+	app := cluster(t).User(t, s.namespace, rbacv1.PolicyRule{APIGroups: []string{v1alpha1.GroupName}, Resources: []string{"appstates"}, Verbs: []string{"*"}})
 	st, err := store.Open(t.Context(), app, s.namespace, "shop")
 	require.NoError(t, err)
 	defer st.Close()
@@ -221,7 +221,7 @@ func (w *warnings) HandleWarningHeader(_ int, _, text string) { *w = append(*w, 
 func TestApplyingKeysUnderTheSharedManagerIsWarnedOf(t *testing.T) {
 	s := newShop(t, declared, "create")
 	var got warnings
-	config := rest.CopyConfig(cluster.Config)
+	config := rest.CopyConfig(cluster(t).Config)
 	config.WarningHandler = &got
 	s.client = typed.NewForConfigOrDie(config).AppStates(s.namespace)
 

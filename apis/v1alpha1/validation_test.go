@@ -108,7 +108,7 @@ func TestServerEnforcesEachRule(t *testing.T) {
 		{`{}`, `spec: {projections: [{name: Shop}]}`, "should match"},
 	} {
 		t.Run(fmt.Sprintf("%.60s", c.patch), func(t *testing.T) {
-			client := cluster.AppStates.AppStates(cluster.Namespace(t))
+			client := cluster(t).AppStates.AppStates(cluster(t).Namespace(t))
 			object := &v1alpha1.AppState{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}
 			require.NoError(t, yaml.UnmarshalStrict([]byte(c.object), object))
 			_, err := client.Create(t.Context(), object, metav1.CreateOptions{})
@@ -128,7 +128,7 @@ func TestServerEnforcesEachRule(t *testing.T) {
 }
 
 func TestServerBoundsNameAndKeyCount(t *testing.T) {
-	client := cluster.AppStates.AppStates(cluster.Namespace(t))
+	client := cluster(t).AppStates.AppStates(cluster(t).Namespace(t))
 	create := func(name string, text, binary int) error {
 		object := &v1alpha1.AppState{
 			ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string]string{}, BinaryData: map[string][]byte{},

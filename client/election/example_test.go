@@ -15,7 +15,7 @@ import (
 
 func Example() {
 	ctx := context.Background()
-	st, err := store.Open(ctx, cluster.Config, "default", "example", store.CreateIfMissing())
+	st, err := store.Open(ctx, storetest.Config(), "default", "example", store.CreateIfMissing())
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -35,7 +35,7 @@ func Example() {
 
 func ExampleObserve() {
 	ctx := context.Background()
-	st, err := store.Open(ctx, cluster.Config, "default", "observed", store.CreateIfMissing())
+	st, err := store.Open(ctx, storetest.Config(), "default", "observed", store.CreateIfMissing())
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -72,7 +72,7 @@ func TestAThawedLeaderChangesNothing(t *testing.T) {
 	t.Parallel()
 	s := newShop(t)
 	a := exec.CommandContext(t.Context(), os.Args[0])
-	a.Env, a.Stderr = append(os.Environ(), sleeperVariable+"="+s.namespace, "KUBECONFIG="+cluster.Kubeconfig), os.Stderr
+	a.Env, a.Stderr = append(os.Environ(), sleeperVariable+"="+s.namespace, "KUBECONFIG="+cluster(t).Kubeconfig), os.Stderr
 	stdin, err := a.StdinPipe()
 	require.NoError(t, err)
 	stdout, err := a.StdoutPipe()

@@ -29,7 +29,7 @@ import (
 const leaseName = "shop.appstate.dev"
 
 var (
-	cluster *testenv.Cluster
+	cluster = testenv.Shared
 
 	renewals = faults.Calls(http.MethodPut, "leases")
 	commits  = faults.Calls(http.MethodPut, "appstates")
@@ -43,7 +43,7 @@ func TestMain(m *testing.M) {
 	}
 	// These tests spend their time waiting for leases, not on a core.
 	_ = flag.Set("test.parallel", "8")
-	testenv.Main(m, &cluster)
+	testenv.Main(m)
 }
 
 // lasting is a candidate whose term no slow machine ends, and which no one succeeds
@@ -67,7 +67,7 @@ type shop struct {
 }
 
 func newShop(t *testing.T) *shop {
-	s := &shop{t: t, config: cluster.Config, namespace: cluster.Namespace(t), name: "shop"}
+	s := &shop{t: t, config: cluster(t).Config, namespace: cluster(t).Namespace(t), name: "shop"}
 	s.create()
 	return s
 }
@@ -82,28 +82,28 @@ func simulate(t *testing.T, test func(*testing.T, *shop)) {
 
 func (s *shop) create() {
 	s.t.Helper()
-	_, err := cluster.AppStates.AppStates(s.namespace).Create(s.t.Context(),
+	_, err := cluster(s.t).AppStates.AppStates(s.namespace).Create(s.t.Context(),
 		&v1alpha1.AppState{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}, metav1.CreateOptions{})
 	require.NoError(s.t, err)
 }
 
 func (s *shop) stored() *v1alpha1.AppState {
 	s.t.Helper()
-	object, err := cluster.AppStates.AppStates(s.namespace).Get(s.t.Context(), "shop", metav1.GetOptions{})
+	object, err := cluster(s.t).AppStates.AppStates(s.namespace).Get(s.t.Context(), "shop", metav1.GetOptions{})
 	require.NoError(s.t, err)
 	return object
 }
 
 func (s *shop) lease() *coordinationv1.Lease {
 	s.t.Helper()
-	lease, err := cluster.Kube.CoordinationV1().Leases(s.namespace).Get(s.t.Context(), leaseName, metav1.GetOptions{})
+	lease, err := cluster(s.t).Kube.CoordinationV1().Leases(s.namespace).Get(s.t.Context(), leaseName, metav1.GetOptions{})
 	require.NoError(s.t, err)
 	return lease
 }
 
 func (s *shop) kubectl(args ...string) {
 	s.t.Helper()
-	_, err := cluster.Kubectl(s.t.Context(), "", append(args, "-n", s.namespace)...)
+	_, err := cluster(s.t).Kubectl(s.t.Context(), "", append(args, "-n", s.namespace)...)
 	require.NoError(s.t, err)
 }
 

@@ -54,7 +54,7 @@ func TestAServiceMovesOffClientGosElectionWithoutTwoLeaders(t *testing.T) {
 			LeaseDuration: 6 * time.Second, RenewDeadline: 4 * time.Second, RetryPeriod: 200 * time.Millisecond,
 			Lock: &resourcelock.LeaseLock{
 				LeaseMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "old"},
-				Client:    cluster.Kube.CoordinationV1(), LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
+				Client:    cluster(t).Kube.CoordinationV1(), LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
 			},
 		}
 	}

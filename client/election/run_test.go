@@ -117,7 +117,9 @@ func TestARoleForOneAppStateAndItsLeaseIsEnough(t *testing.T) {
 	lease := func(verbs ...string) rbacv1.PolicyRule {
 		return rbacv1.PolicyRule{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, ResourceNames: []string{leaseName}, Verbs: verbs}
 	}
-	as := func(rules ...rbacv1.PolicyRule) *process { return s.processAs(cluster.User(t, s.namespace, rules...)) }
+	as := func(rules ...rbacv1.PolicyRule) *process {
+		return s.processAs(cluster(t).User(t, s.namespace, rules...))
+	}
 	writer, reader := state("get", "list", "watch", "update", "patch"), state("get", "list", "watch")
 
 	noLease := as(writer).Store

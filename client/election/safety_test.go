@@ -148,7 +148,7 @@ func (c slowClock) RoundTrip(r *http.Request) (*http.Response, error) {
 func TestAShorterLeaseOrAnotherClockDisplacesNoHealthyLeader(t *testing.T) {
 	t.Parallel()
 	s := newShop(t)
-	skewed := rest.CopyConfig(cluster.Config)
+	skewed := rest.CopyConfig(cluster(t).Config)
 	skewed.Wrap(func(next http.RoundTripper) http.RoundTripper { return slowClock{next} })
 	config := lasting("a")
 	config.RenewInterval = time.Second

@@ -7,6 +7,6 @@ import (
 )
 
 // cluster is for the examples. The other tests are in test/ha, since they need an S3 server.
-var cluster *testenv.Cluster
+var cluster = testenv.Shared
 
-func TestMain(m *testing.M) { testenv.Main(m, &cluster) }
+func TestMain(m *testing.M) { testenv.Main(m) }

@@ -26,7 +26,7 @@ import (
 const duration, deadline, interval = 15 * time.Second, 10 * time.Second, 2 * time.Second
 
 var (
-	cluster *testenv.Cluster
+	cluster = testenv.Shared
 
 	commits = faults.Calls(http.MethodPut, "appstates")
 
@@ -38,7 +38,7 @@ var (
 func TestMain(m *testing.M) {
 	// These tests spend their time waiting for sessions, not on a core.
 	_ = flag.Set("test.parallel", "6")
-	testenv.Main(m, &cluster, (*testenv.Cluster).InstallPolicies)
+	testenv.Main(m, (*testenv.Cluster).InstallPolicies)
 }
 
 // shop is an AppState, with a store for the test's own use.
@@ -51,10 +51,10 @@ type shop struct {
 // newShop is on the real API server.
 func newShop(t *testing.T) *shop {
 	t.Parallel()
-	st, err := store.Open(t.Context(), cluster.Config, cluster.Namespace(t), "shop", store.CreateIfMissing())
+	st, err := store.Open(t.Context(), cluster(t).Config, cluster(t).Namespace(t), "shop", store.CreateIfMissing())
 	require.NoError(t, err)
 	t.Cleanup(st.Close)
-	return &shop{Store: st, t: t, config: cluster.Config}
+	return &shop{Store: st, t: t, config: cluster(t).Config}
 }
 
 // simulate runs a test of timing on a shop in memory, where the clock is exact.
@@ -91,7 +91,7 @@ func (s *shop) countHeartbeats() int {
 
 func (s *shop) kubectl(args ...string) {
 	s.t.Helper()
-	_, err := cluster.Kubectl(s.t.Context(), "", append(args, "-n", s.Namespace())...)
+	_, err := cluster(s.t).Kubectl(s.t.Context(), "", append(args, "-n", s.Namespace())...)
 	require.NoError(s.t, err)
 }
 

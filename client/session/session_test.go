@@ -54,7 +54,7 @@ func TestAHolderWhoseWatchIsStalledStillStops(t *testing.T) {
 		"its lock is broken":       func(s *shop, _ *process) { storetest.BreakLock(s.t, s.Store, "a") },
 		"the AppState is made again": func(s *shop, _ *process) {
 			s.kubectl("delete", "appstate", "shop")
-			_, err := cluster.AppStates.AppStates(s.Namespace()).Create(s.t.Context(), &v1alpha1.AppState{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}, metav1.CreateOptions{})
+			_, err := cluster(t).AppStates.AppStates(s.Namespace()).Create(s.t.Context(), &v1alpha1.AppState{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}, metav1.CreateOptions{})
 			require.NoError(s.t, err)
 		},
 	} {
@@ -272,7 +272,7 @@ func TestReleasingAndEndingWorkInAFullAppStateWithNoBudgetLeft(t *testing.T) {
 func TestAnotherAppCannotTouchTheseHeartbeats(t *testing.T) {
 	s := newShop(t)
 	p := s.start(lasting)
-	config := cluster.User(t, s.Namespace(),
+	config := cluster(t).User(t, s.Namespace(),
 		rbacv1.PolicyRule{APIGroups: []string{v1alpha1.GroupName}, Resources: []string{"appstateheartbeats"}, Verbs: []string{"*"}},
 		rbacv1.PolicyRule{APIGroups: []string{v1alpha1.GroupName}, Resources: []string{"appstates"}, ResourceNames: []string{"other"}, Verbs: []string{"*"}})
 	api, err := kube.New(config, kube.Heartbeats, s.Namespace(), format.HeartbeatName("shop", p.ID()))
@@ -289,7 +289,7 @@ func TestAnotherAppCannotTouchTheseHeartbeats(t *testing.T) {
 
 func TestOpenSaysWhichRightIsMissing(t *testing.T) {
 	s := newShop(t)
-	s.config = cluster.User(t, s.Namespace(), rbacv1.PolicyRule{APIGroups: []string{v1alpha1.GroupName}, Resources: []string{"appstates"}, Verbs: []string{"*"}})
+	s.config = cluster(t).User(t, s.Namespace(), rbacv1.PolicyRule{APIGroups: []string{v1alpha1.GroupName}, Resources: []string{"appstates"}, Verbs: []string{"*"}})
 	err := session.Run(t.Context(), s.connect().st, lasting, nil)
 	assert.ErrorContains(t, err, `cannot create resource "appstateheartbeats"`)
 	assert.ErrorContains(t, err, "grant that verb on appstateheartbeats.appstate.dev in namespace")

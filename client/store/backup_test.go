@@ -24,7 +24,7 @@ import (
 
 func (s *shop) segmentsLabelled(selector string) []v1alpha1.AppStateSegment {
 	s.t.Helper()
-	text, err := cluster.AppStates.RESTClient().Get().Namespace(s.namespace).Resource("appstatesegments").Param("labelSelector", selector).DoRaw(s.t.Context())
+	text, err := cluster(s.t).AppStates.RESTClient().Get().Namespace(s.namespace).Resource("appstatesegments").Param("labelSelector", selector).DoRaw(s.t.Context())
 	require.NoError(s.t, err)
 	var list v1alpha1.AppStateSegmentList
 	require.NoError(s.t, json.Unmarshal(text, &list))
@@ -51,7 +51,7 @@ func TestACopyByLabelOfABusyAppStateOpensWholeThoughItsSegmentsAreReadLater(t *t
 	// Ten seconds on, every segment that the copy lists has been merged away.
 	link := &faults.Link{}
 	link.Always(faults.Calls("", ""), faults.DateAhead(10*time.Second))
-	other := source.openWith(link.Config(cluster.Config))
+	other := source.openWith(link.Config(cluster(t).Config))
 	require.NoError(t, other.Compact(patient(t)))
 	segments := source.segmentsLabelled("app=shop")
 	stop()

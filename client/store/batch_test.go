@@ -38,7 +38,7 @@ kind: ValidatingAdmissionPolicyBinding
 metadata: {name: %[1]s}
 spec: {policyName: %[1]s, validationActions: [Deny]}`, s.namespace, key), "create", "--validate=false", "-f-")
 	eventually(s.t, func() bool {
-		_, err := cluster.Kubectl(s.t.Context(), "", "patch", "appstate/shop", "-n", s.namespace, "--dry-run=server",
+		_, err := cluster(s.t).Kubectl(s.t.Context(), "", "patch", "appstate/shop", "-n", s.namespace, "--dry-run=server",
 			"--type=merge", "-p", fmt.Sprintf(`{"data":{%q:""}}`, key))
 		return err != nil && strings.Contains(err.Error(), "ValidatingAdmissionPolicy")
 	})

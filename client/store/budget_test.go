@@ -160,7 +160,7 @@ func TestLongLivedAndOneShotWritersShareOneBudgetFairly(t *testing.T) {
 		},
 		func() error {
 			return loop(func() error {
-				oneShot, err := store.Open(ctx, cluster.Config, s.namespace, "shop")
+				oneShot, err := store.Open(ctx, cluster(t).Config, s.namespace, "shop")
 				if err != nil {
 					return err
 				}

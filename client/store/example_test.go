@@ -22,10 +22,8 @@ func check(err error) {
 }
 
 func Example() {
-	ctx, restConfig := context.Background(), cluster.Config
-	// A manifest creates the AppState, and not the app.
-	_, err := cluster.Kubectl(ctx, "", "create", "-n", "default", "-f", "../../config/samples/shop.yaml")
-	check(err)
+	// In a cluster, a manifest creates the AppState, and not the app.
+	ctx, restConfig := context.Background(), storetest.Config(storetest.WithName("default", "shop"))
 	sell := func() error {
 		st, err := store.Open(ctx, restConfig, "default", "shop")
 		if err != nil {
@@ -48,7 +46,7 @@ func Example() {
 
 func ExampleIfVersion() {
 	ctx := context.Background()
-	st, err := store.Open(ctx, cluster.Config, "default", "conditions", store.CreateIfMissing())
+	st, err := store.Open(ctx, storetest.Config(), "default", "conditions", store.CreateIfMissing())
 	check(err)
 	defer st.Close()
 
@@ -63,7 +61,7 @@ func ExampleIfVersion() {
 
 func ExampleJSONKey() {
 	ctx := context.Background()
-	st, err := store.Open(ctx, cluster.Config, "default", "typed", store.CreateIfMissing())
+	st, err := store.Open(ctx, storetest.Config(), "default", "typed", store.CreateIfMissing())
 	check(err)
 	defer st.Close()
 
@@ -81,7 +79,7 @@ func ExampleJSONKey() {
 
 func ExampleStore_Watch() {
 	ctx := context.Background()
-	st, err := store.Open(ctx, cluster.Config, "default", "watched", store.CreateIfMissing())
+	st, err := store.Open(ctx, storetest.Config(), "default", "watched", store.CreateIfMissing())
 	check(err)
 	defer st.Close()
 	_, err = st.Put(ctx, "jobs/7", []byte("running"))

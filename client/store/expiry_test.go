@@ -195,7 +195,7 @@ func TestOneShotWritersRemoveTheExpiredPlainKeysOfOthers(t *testing.T) {
 	})
 }
 
-func TestALargeTransactionThatDiffersInEachRunLandsOrSaysWhyNot(t *testing.T) {
+func TestALargeTransactionThatDiffersInEachAttemptLandsWithOneUpload(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		link, other := &faults.Link{}, storetest.New(t, storetest.WithSpec(v1alpha1.AppStateSpec{Packed: []string{"jobs/"}}))
@@ -215,9 +215,9 @@ func TestALargeTransactionThatDiffersInEachRunLandsOrSaysWhyNot(t *testing.T) {
 			assert.NoError(t, errOf(other.Put(t.Context(), "jobs/other", fmt.Append(nil, link.Count(uploads)))))
 			return send()
 		})
-		err := write(t.Context())
-		require.ErrorIs(t, err, store.ErrInvalid)
-		require.ErrorContains(t, err, "differ each time")
+		require.NoError(t, write(t.Context()))
+		assert.True(t, string(noise(runs, 40<<10)) == value(t, other, "jobs/large"))
+		assert.EqualValues(t, 2, runs, "another key was written meanwhile")
 	})
 }
 

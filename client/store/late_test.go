@@ -66,7 +66,7 @@ func TestAReadFollowsARestoreOfEtcdBackwards(t *testing.T) {
 	s := newShop(t)
 	st, link := s.openAsking()
 	put(t, st, "k", "backed up")
-	backup, err := cluster.Kubectl(t.Context(), "", "get", "appstate/shop", "-n", s.namespace, "-o", "json")
+	backup, err := cluster(t).Kubectl(t.Context(), "", "get", "appstate/shop", "-n", s.namespace, "-o", "json")
 	require.NoError(t, err)
 	put(t, st, "k", "lost")
 

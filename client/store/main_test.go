@@ -19,13 +19,13 @@ import (
 )
 
 var (
-	cluster *testenv.Cluster
+	cluster = testenv.Shared
 
 	puts  = faults.Calls(http.MethodPut, "appstates")
 	reads = faults.Calls(http.MethodGet, "appstates")
 )
 
-func TestMain(m *testing.M) { testenv.Main(m, &cluster) }
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 // shop is an AppState of that name on the real API server.
 type shop struct {
@@ -36,8 +36,8 @@ type shop struct {
 
 // noShop has only the namespace.
 func noShop(t *testing.T) *shop {
-	namespace := cluster.Namespace(t)
-	return &shop{t: t, namespace: namespace, outside: cluster.AppStates.AppStates(namespace)}
+	namespace := cluster(t).Namespace(t)
+	return &shop{t: t, namespace: namespace, outside: cluster(t).AppStates.AppStates(namespace)}
 }
 
 func newShop(t *testing.T) *shop {
@@ -73,7 +73,7 @@ func (s *shop) patch(patch string) {
 
 func (s *shop) kubectl(stdin string, args ...string) {
 	s.t.Helper()
-	_, err := cluster.Kubectl(s.t.Context(), stdin, append(args, "-n", s.namespace)...)
+	_, err := cluster(s.t).Kubectl(s.t.Context(), stdin, append(args, "-n", s.namespace)...)
 	require.NoError(s.t, err)
 }
 
@@ -85,13 +85,15 @@ func (s *shop) openWith(config *rest.Config, opts ...store.Option) *store.Store 
 	return st
 }
 
-func (s *shop) open(opts ...store.Option) *store.Store { return s.openWith(cluster.Config, opts...) }
+func (s *shop) open(opts ...store.Option) *store.Store {
+	return s.openWith(cluster(s.t).Config, opts...)
+}
 
 // openLinked returns once the store watches.
 func (s *shop) openLinked(opts ...store.Option) (*store.Store, *faults.Link) {
 	s.t.Helper()
 	link := &faults.Link{}
-	st := s.openWith(link.Config(cluster.Config), opts...)
+	st := s.openWith(link.Config(cluster(s.t).Config), opts...)
 	eventually(s.t, func() bool { return link.OpenWatches() == 1 })
 	return st, link
 }

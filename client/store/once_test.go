@@ -93,7 +93,7 @@ func TestARequestDelayedPastItsRetryAppliesOnce(t *testing.T) {
 		t.Run(winner, func(t *testing.T) {
 			t.Parallel()
 			s, link := newShop(t), &faults.Link{}
-			config := link.Config(cluster.Config)
+			config := link.Config(cluster(t).Config)
 			config.Timeout = 3 * time.Second
 			link.Always(faults.Watches, faults.Hang)
 			st := s.openWith(config)

@@ -20,7 +20,7 @@ import (
 )
 
 func (s *shop) user(verbs ...string) *rest.Config {
-	return cluster.User(s.t, s.namespace, rbacv1.PolicyRule{
+	return cluster(s.t).User(s.t, s.namespace, rbacv1.PolicyRule{
 		APIGroups: []string{"appstate.dev"}, Resources: []string{"appstates"}, ResourceNames: []string{"shop"}, Verbs: verbs,
 	})
 }
@@ -32,13 +32,13 @@ func TestOpenSaysWhatIsMissing(t *testing.T) {
 		return errOf(store.Open(patient(t), config, s.namespace, name))
 	}
 
-	assert.ErrorIs(t, open(cluster.Config, "shop"), store.ErrNoAppState)
-	assert.ErrorContains(t, open(cluster.User(t, s.namespace), "shop"), "kubectl appstate rbac")
+	assert.ErrorIs(t, open(cluster(t).Config, "shop"), store.ErrNoAppState)
+	assert.ErrorContains(t, open(cluster(t).User(t, s.namespace), "shop"), "kubectl appstate rbac")
 	for _, name := range []string{"", "../secrets", "Shop", strings.Repeat("a", 64)} {
-		assert.ErrorIs(t, open(cluster.Config, name), store.ErrInvalid)
+		assert.ErrorIs(t, open(cluster(t).Config, name), store.ErrInvalid)
 	}
 
-	withoutCRD := rest.CopyConfig(cluster.Config)
+	withoutCRD := rest.CopyConfig(cluster(t).Config)
 	withoutCRD.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return faults.RoundTripper(func(r *http.Request) (*http.Response, error) {
 			r.URL.Path = strings.Replace(r.URL.Path, "appstate.dev", "uninstalled.appstate.dev", 1)

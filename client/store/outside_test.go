@@ -93,7 +93,7 @@ func TestReplacingWithAManifestIsRefused(t *testing.T) {
 	t.Parallel()
 	s := newShop(t)
 	put(t, s.open(), "k", "v")
-	_, err := cluster.Kubectl(t.Context(), "{apiVersion: appstate.dev/v1alpha1, kind: AppState, metadata: {name: shop}}",
+	_, err := cluster(t).Kubectl(t.Context(), "{apiVersion: appstate.dev/v1alpha1, kind: AppState, metadata: {name: shop}}",
 		"replace", "--validate=false", "-n", s.namespace, "-f-")
 	assert.ErrorContains(t, err, "would wipe the stored state")
 }

@@ -53,7 +53,7 @@ func (s *shop) packed() *lsm.Packed {
 // segmentRequest makes a request about one segment, or about all if name is empty.
 func (s *shop) segmentRequest(method, name string, body []byte) []byte {
 	s.t.Helper()
-	request := cluster.AppStates.RESTClient().Verb(method).Namespace(s.namespace).Resource("appstatesegments")
+	request := cluster(s.t).AppStates.RESTClient().Verb(method).Namespace(s.namespace).Resource("appstatesegments")
 	if name != "" {
 		request = request.Name(name)
 	}
@@ -109,7 +109,7 @@ func (s *shop) hasNoGarbage() bool {
 func (s *shop) openLater(opts ...store.Option) *store.Store {
 	link := &faults.Link{}
 	link.Always(faults.Calls("", ""), faults.DateAhead(faults.AfterRetention))
-	return s.openWith(link.Config(cluster.Config), opts...)
+	return s.openWith(link.Config(cluster(s.t).Config), opts...)
 }
 
 // awaitNoSegments waits until no run is listed, and requires that a later write deletes what is retained.
@@ -218,7 +218,7 @@ func TestAFullAppStateTakesTheNextWriteOnceItsKeysArePacked(t *testing.T) {
 func TestAWriterThatMayNotCreateSegmentsGoesOnWithPlainKeys(t *testing.T) {
 	t.Parallel()
 	s := newPackedShop(t)
-	st := s.openWith(cluster.User(t, s.namespace, rbacv1.PolicyRule{
+	st := s.openWith(cluster(t).User(t, s.namespace, rbacv1.PolicyRule{
 		APIGroups: []string{v1alpha1.GroupName}, Resources: []string{"appstates"}, Verbs: []string{"get", "list", "watch", "update", "patch"},
 	}))
 	put(t, st, "jobs/a", "1")
@@ -281,7 +281,7 @@ func TestUnknownFeaturesAreRefusedAndUnknownMembersOfTheJournalIgnored(t *testin
 	require.ErrorContains(t, err, "teleport")
 	s.patch(`{"extensions":{"readers":"teleport"}}`)
 	require.ErrorIs(t, errOf(st.Get(patient(t), "mode")), store.ErrUnsupported)
-	require.ErrorIs(t, errOf(store.Open(patient(t), cluster.Config, s.namespace, "shop")), store.ErrUnsupported)
+	require.ErrorIs(t, errOf(store.Open(patient(t), cluster(t).Config, s.namespace, "shop")), store.ErrUnsupported)
 }
 
 func TestALargeWriteLandsBesideABusyWriterAndIsUploadedOnce(t *testing.T) {
@@ -390,6 +390,6 @@ func TestStoresOpenWhileOthersMergeSegmentsAway(t *testing.T) {
 		merged.Do(func() { assert.NoError(t, errors.Join(st.Compact(patient(t)), later.Compact(patient(t)))) })
 		return send()
 	})
-	assert.Equal(t, all(t, st), s.openWith(link.Config(cluster.Config)).Snapshot().List(""))
+	assert.Equal(t, all(t, st), s.openWith(link.Config(cluster(t).Config)).Snapshot().List(""))
 	assert.Greater(t, link.Count(fetches), 1, "the first segment had gone")
 }

@@ -34,7 +34,7 @@ func TestACreationThatLosesARaceAtAResourceQuotaIsTriedAgain(t *testing.T) {
 			link.Once(faults.Calls(http.MethodPost, resource), quotaRace)
 		}
 	}
-	st := s.openWith(link.Config(cluster.Config), store.CreateIfMissing())
+	st := s.openWith(link.Config(cluster(t).Config), store.CreateIfMissing())
 	s.patch(`{"spec":{"packed":["jobs/"]}}`)
 	require.NoError(t, st.Compact(patient(t)))
 	fill(t, st, 1, 100<<10)

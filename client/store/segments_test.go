@@ -138,7 +138,7 @@ func TestAMissingOrAlteredSegmentIsAnErrorUntilItIsRestoredOrGivenUp(t *testing.
 	put(t, writer, "mode", "fast")
 	want, segment := all(t, writer), s.segments()[1]
 	writer.Close()
-	openError := func() error { return errOf(store.Open(patient(t), cluster.Config, s.namespace, "shop")) }
+	openError := func() error { return errOf(store.Open(patient(t), cluster(t).Config, s.namespace, "shop")) }
 
 	s.segmentRequest(http.MethodDelete, segment.Name, nil)
 	require.ErrorIs(t, openError(), store.ErrCorrupt)

@@ -179,7 +179,7 @@ func TestWatchWorksOnceTheRightIsGranted(t *testing.T) {
 	t.Parallel()
 	s, link := newShop(t), &faults.Link{}
 	grant := link.Always(faults.Watches, faults.Answer(http.StatusForbidden, 0))
-	st := s.openWith(link.Config(cluster.Config))
+	st := s.openWith(link.Config(cluster(t).Config))
 	var err error
 	for _, err = range st.Watch(patient(t), "") { //nolint:revive // only the end matters
 	}

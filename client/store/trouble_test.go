@@ -58,7 +58,7 @@ func TestASilentConnectionIsReplacedBeforeOneRequestTimesOut(t *testing.T) {
 	t.Parallel()
 	s, link := newShop(t), &faults.Link{}
 	var first atomic.Pointer[droppedConn]
-	config := link.Config(cluster.Config)
+	config := link.Config(cluster(t).Config)
 	config.Timeout = time.Hour
 	config.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := (&net.Dialer{}).DialContext(ctx, network, address)
@@ -154,7 +154,7 @@ func TestAProxys404IsNoMissingCRDAndNoDeletion(t *testing.T) {
 	assert.Equal(t, "1", value(t, st, "n"))
 
 	link.Always(faults.Any, proxy404)
-	_, err := store.Open(patient(t), link.Config(cluster.Config), s.namespace, "shop")
+	_, err := store.Open(patient(t), link.Config(cluster(t).Config), s.namespace, "shop")
 	assert.ErrorContains(t, err, "proxy")
 	assert.NotContains(t, err.Error(), "CRD")
 }
@@ -163,7 +163,7 @@ func TestRequestsCarryTheirTimeoutAndWarningsArePassedOnOnce(t *testing.T) {
 	t.Parallel()
 	s, link := newShop(t), &faults.Link{}
 	var warnings strings.Builder
-	config := link.Config(cluster.Config)
+	config := link.Config(cluster(t).Config)
 	config.WarningHandler = rest.NewWarningWriter(&warnings, rest.WarningWriterOptions{})
 	link.Always(puts, func(_ *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
 		response, err := send()

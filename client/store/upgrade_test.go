@@ -24,7 +24,7 @@ func TestFieldsOfANewerCRDSurviveACommit(t *testing.T) {
 		{"op":"add","path":"`+schema+`/leader/properties/future","value":{"type":"string"}},
 		{"op":"add","path":"`+schema+`/ledger/properties/future","value":{"type":"string"}}]`)
 	futures := func() string {
-		out, err := cluster.Kubectl(t.Context(), "", "get", "appstate/shop", "-n", s.namespace, "-o",
+		out, err := cluster(t).Kubectl(t.Context(), "", "get", "appstate/shop", "-n", s.namespace, "-o",
 			"jsonpath={.future} {.spec.future} {.leader.future} {.ledger.future} {.metadata.finalizers[0]}")
 		assert.NoError(t, err)
 		return out
@@ -51,7 +51,7 @@ func TestAnObjectThatCannotBeDecodedIsReportedAndItsLeaderCanBeDeposed(t *testin
 	s.kubectl("", "patch", "crd/appstates.appstate.dev", "--type=json", "-p", `[{"op":"remove","path":"`+binary+`"}]`)
 	defer s.kubectl("", "patch", "crd/appstates.appstate.dev", "--type=json", "-p", `[{"op":"add","path":"`+binary+`","value":"byte"}]`)
 	patch := func(text string, flags ...string) error {
-		return errOf(cluster.Kubectl(t.Context(), "", append(flags, "patch", "appstate/shop", "-n", s.namespace, "--type=merge", "-p", text)...))
+		return errOf(cluster(t).Kubectl(t.Context(), "", append(flags, "patch", "appstate/shop", "-n", s.namespace, "--type=merge", "-p", text)...))
 	}
 	const spoil = `{"binaryData":{"bad":"!"}}`
 	eventually(t, func() bool { return patch(spoil, "--dry-run=server") == nil })
@@ -66,7 +66,7 @@ func TestAnObjectThatCannotBeDecodedIsReportedAndItsLeaderCanBeDeposed(t *testin
 		_, err, _ := next()
 		for _, err := range []error{
 			err, errOf(term.Get(ctx, "k")), errOf(term.Put(ctx, "k", nil)), errOf(st.Refresh(ctx)),
-			errOf(store.Open(ctx, cluster.Config, s.namespace, "shop")),
+			errOf(store.Open(ctx, cluster(t).Config, s.namespace, "shop")),
 		} {
 			assert.ErrorIs(t, err, store.ErrCorrupt)
 			assert.ErrorContains(t, err, `"bad" in binaryData`)

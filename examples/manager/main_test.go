@@ -13,14 +13,14 @@ import (
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
 
-var cluster *testenv.Cluster
+var cluster = testenv.Shared
 
-func TestMain(m *testing.M) { testenv.Main(m, &cluster) }
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 func TestTheManagerRunsInEachTerm(t *testing.T) {
 	ctrl.SetLogger(logr.Discard())
-	namespace := cluster.Namespace(t)
-	st, err := store.Open(t.Context(), cluster.Config, namespace, "index", store.CreateIfMissing())
+	namespace := cluster(t).Namespace(t)
+	st, err := store.Open(t.Context(), cluster(t).Config, namespace, "index", store.CreateIfMissing())
 	require.NoError(t, err)
 	defer st.Close()
 	_, err = st.Put(t.Context(), "deleted-meanwhile", []byte("10.0.0.1"))
@@ -28,11 +28,11 @@ func TestTheManagerRunsInEachTerm(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	result := make(chan error, 1)
-	go func() { result <- run(ctx, cluster.Config, namespace) }()
+	go func() { result <- run(ctx, cluster(t).Config, namespace) }()
 	require.Eventually(t, func() bool { return len(st.Snapshot().List("")) == 0 }, testenv.Patience, testenv.Poll)
 
 	service := func(keys int, args ...string) {
-		_, err := cluster.Kubectl(ctx, "", append(args, "-n", namespace)...)
+		_, err := cluster(t).Kubectl(ctx, "", append(args, "-n", namespace)...)
 		require.NoError(t, err)
 		require.Eventually(t, func() bool { return len(st.Snapshot().List("")) == keys }, testenv.Patience, testenv.Poll)
 	}

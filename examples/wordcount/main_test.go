@@ -25,14 +25,14 @@ import (
 // replicaVariable makes the test binary the program itself.
 const replicaVariable = "WORDCOUNT_TEST_REPLICA"
 
-var cluster *testenv.Cluster
+var cluster = testenv.Shared
 
 func TestMain(m *testing.M) {
 	if os.Getenv(replicaVariable) != "" {
 		main()
 		return
 	}
-	testenv.Main(m, &cluster)
+	testenv.Main(m)
 }
 
 // deployment is three replicas, their input, and what they should make of it.
@@ -51,7 +51,7 @@ func deploy(t *testing.T) *deployment {
 	d.input, err = os.Create(filepath.Join(d.dir, "input.txt"))
 	require.NoError(t, err)
 	t.Cleanup(func() { d.input.Close() })
-	d.st, err = store.Open(t.Context(), cluster.Config, cluster.Namespace(t), "wordcount", store.CreateIfMissing())
+	d.st, err = store.Open(t.Context(), cluster(t).Config, cluster(t).Namespace(t), "wordcount", store.CreateIfMissing())
 	require.NoError(t, err)
 	t.Cleanup(d.st.Close)
 	for _, identity := range []string{"a", "b", "c"} {
@@ -63,7 +63,7 @@ func deploy(t *testing.T) *deployment {
 func (d *deployment) start(identity string) {
 	cmd := exec.CommandContext(d.t.Context(), os.Args[0], "-identity", identity, "-namespace", d.st.Namespace(), "-lease-duration", "3s",
 		"-input", d.input.Name(), "-bucket", "file://"+d.dir+"/blobs?create_dir=true&no_tmp_dir=true&metadata=skip")
-	cmd.Env = append(os.Environ(), replicaVariable+"=1", "KUBECONFIG="+cluster.Kubeconfig)
+	cmd.Env = append(os.Environ(), replicaVariable+"=1", "KUBECONFIG="+cluster(d.t).Kubeconfig)
 	cmd.Stderr = d.t.Output()
 	require.NoError(d.t, cmd.Start())
 	d.replicas[identity] = cmd
@@ -178,8 +178,8 @@ func TestTheREADMEsCommandsCountItsInput(t *testing.T) {
 	// The shell has a process group of its own, by which its replicas are stopped.
 	shell := exec.CommandContext(t.Context(), "bash", "-ec", script+"echo started\nwait")
 	shell.Dir, shell.Stderr = "../..", t.Output()
-	shell.Env = append(os.Environ(), "TMPDIR="+t.TempDir(), "KUBECONFIG="+cluster.Kubeconfig,
-		"KUBECACHEDIR="+t.TempDir(), "PATH="+cluster.Assets+":"+os.Getenv("PATH"))
+	shell.Env = append(os.Environ(), "TMPDIR="+t.TempDir(), "KUBECONFIG="+cluster(t).Kubeconfig,
+		"KUBECACHEDIR="+t.TempDir(), "PATH="+cluster(t).Assets+":"+os.Getenv("PATH"))
 	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	shell.Cancel = func() error { return syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) }
 	stdout, err := shell.StdoutPipe()
@@ -189,7 +189,7 @@ func TestTheREADMEsCommandsCountItsInput(t *testing.T) {
 	_, err = fmt.Fscanf(stdout, "appstate.appstate.dev/wordcount created\nstarted\n")
 	require.NoError(t, err)
 
-	st, err := store.Open(t.Context(), cluster.Config, "default", "wordcount")
+	st, err := store.Open(t.Context(), cluster(t).Config, "default", "wordcount")
 	require.NoError(t, err)
 	defer st.Close()
 	_, _, got := (&deployment{t: t, st: st}).await(0, 1)

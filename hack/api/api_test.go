@@ -1,10 +1,6 @@
 package main
 
 import (
-	"go/ast"
-	"go/parser"
-	"go/token"
-	"go/types"
 	"os"
 	"path/filepath"
 	"strings"
@@ -27,32 +23,6 @@ func judge(t *testing.T, source string, facts func(string) []string, changes []c
 		missing := promised.missingFrom(surface{"file": facts(strings.Replace(source, c.old, c.new, 1))})
 		assert.Equal(t, c.breaks, missing != nil, "%q to %q: %v", c.old, c.new, missing)
 	}
-}
-
-func TestChangesOfTheGoAPIAreJudged(t *testing.T) {
-	const source = `package p
-		const Max = 7
-		type Config struct{ Name string; hidden int }
-		func (c Config) Check(deep bool) {}
-		type handle struct{}
-		func (*handle) Get() {}
-		type Store struct{ handle }
-		type Codec[T any] interface{ Encode(T) }
-		type Tx struct{ writes int }
-		func Open(names ...string) {}`
-	judge(t, source, func(source string) []string {
-		files := token.NewFileSet()
-		file, err := parser.ParseFile(files, "p.go", source, 0)
-		require.NoError(t, err)
-		pkg, err := new(types.Config).Check(module+"p", files, []*ast.File{file}, nil)
-		require.NoError(t, err)
-		return packageFacts(pkg)
-	}, []change{
-		{"deep bool", "renamed bool", false}, {"hidden int", "Extra bool", false}, {"const", "func New() {}\nconst", false},
-		{"= 7", "= 6", true}, {"Name string", "Name int", true}, {"hidden int", "hidden []int", true}, {"c Config", "c *Config", true},
-		{"Get()", "get()", true}, {"Encode(T)", "Encode(T); Decode()", true}, {"T any", "T comparable", true}, {"...string", "[]string", true},
-		{"Encode(T)", "Encode(T); sealed()", true}, {"writes int", "writes []int", false},
-	})
 }
 
 func TestChangesOfTheCRDAreJudged(t *testing.T) {
@@ -82,6 +52,6 @@ func TestTheReferenceHasEveryKind(t *testing.T) {
 	for _, path := range paths {
 		crd, err := readCRD(path)
 		require.NoError(t, err)
-		assert.True(t, strings.Contains(string(page), "\n## "+crd.Spec.Names.Kind+","), "docs/api.md lacks %s", crd.Spec.Names.Kind)
+		assert.True(t, strings.Contains(string(page), "\n#### "+crd.Spec.Names.Kind+"\n"), "docs/api.md lacks %s", crd.Spec.Names.Kind)
 	}
 }

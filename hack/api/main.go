@@ -1,6 +1,5 @@
-// Command api guards and documents the public interface. Run from the top of the
-// checkout, it fails if a line of hack/api/promised no longer holds. Otherwise it
-// adds what is new to those files, and writes docs/api.md.
+// Command api guards the CRDs' schemas. Run from the top of the checkout, it fails if a line of
+// hack/api/promised no longer holds. Otherwise it adds what is new to those files.
 package main
 
 import (
@@ -14,14 +13,14 @@ import (
 
 const promisedDir = "hack/api/promised"
 
-// kinds are the custom resources in the order of the reference, each with the name of its file in promisedDir.
+// kinds are the custom resources, each with the name of its file in promisedDir.
 var kinds = []struct{ plural, promised string }{
 	{"appstates", "crd"},
 	{"appstatesegments", "crd-segments"},
 	{"appstateheartbeats", "crd-heartbeats"},
 }
 
-// surface is the public interface: by file name, one fact a line.
+// surface is the schemas: by file name, one fact a line.
 type surface map[string][]string
 
 func main() {
@@ -32,17 +31,13 @@ func main() {
 }
 
 func run() error {
-	present, err := goSurface()
-	if err != nil {
-		return err
-	}
-	var crds []*definition
+	present := surface{}
 	for _, kind := range kinds {
 		crd, err := readCRD("config/crd/appstate.dev_" + kind.plural + ".yaml")
 		if err != nil {
 			return err
 		}
-		crds, present[kind.promised] = append(crds, crd), crdFacts(crd)
+		present[kind.promised] = crdFacts(crd)
 	}
 	promised, err := readSurface(promisedDir)
 	if err != nil {
@@ -57,7 +52,7 @@ func run() error {
 		slices.Sort(facts)
 		err = errors.Join(err, os.WriteFile(filepath.Join(promisedDir, name+".txt"), []byte(strings.Join(facts, "\n")+"\n"), 0o644))
 	}
-	return errors.Join(err, os.WriteFile("docs/api.md", []byte(reference(crds)), 0o644))
+	return err
 }
 
 func readSurface(dir string) (surface, error) {

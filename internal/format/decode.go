@@ -48,7 +48,7 @@ func Split(object string) (*Document, error) {
 		case "extensions":
 			d.extensions = value
 		case "status":
-			d.statusBytes, keep = len(`"status":,`)+len(value.Raw), true
+			d.statusBytes, keep = d.statusBytes+len(`"status":,`)+len(value.Raw), true
 		default:
 			keep = true
 		}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"unicode/utf8"
 
@@ -82,4 +83,19 @@ func FuzzDecodeNeverPanics(f *testing.F) {
 			require.NotEmpty(t, s.Encode())
 		}
 	})
+}
+
+func TestMeasureGivesTheSizeThatTheLimitsCountWhateverTheStatus(t *testing.T) {
+	for _, name := range []string{"attributes-1", "packed-1", "sessions-1"} {
+		text, err := os.ReadFile("testdata/" + name + "/appstate.json")
+		require.NoError(t, err)
+		o, err := Decode(string(text))
+		require.NoError(t, err)
+		withStatus := `{"status":{"size":"1Ki"},` + strings.TrimPrefix(string(text), "{")
+		for _, object := range []string{string(text), withStatus} {
+			size, err := format.Measure(object)
+			require.NoError(t, err)
+			assert.Equal(t, o.Size(), size, name)
+		}
+	}
 }

@@ -1,4 +1,4 @@
-// Package clientset_test tests the generated clients, which need the newest client-go.
+// Package clientset_test tests the generated clients.
 package clientset_test
 
 import (
@@ -17,14 +17,14 @@ import (
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
 
-var cluster *testenv.Cluster
+var cluster = testenv.Shared
 
-func TestMain(m *testing.M) { testenv.Main(m, &cluster) }
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 func TestInformerFollowsWritesOfTheClientset(t *testing.T) {
-	ctx, namespace := t.Context(), cluster.Namespace(t)
-	client := cluster.AppStates.AppStates(namespace)
-	factory := informers.NewSharedInformerFactoryWithOptions(versioned.NewForConfigOrDie(cluster.Config), 0, informers.WithNamespace(namespace))
+	ctx, namespace := t.Context(), cluster(t).Namespace(t)
+	client := cluster(t).AppStates.AppStates(namespace)
+	factory := informers.NewSharedInformerFactoryWithOptions(versioned.NewForConfigOrDie(cluster(t).Config), 0, informers.WithNamespace(namespace))
 	lister := factory.AppState().V1alpha1().AppStates().Lister().AppStates(namespace)
 	factory.Start(ctx.Done())
 	t.Cleanup(factory.Shutdown)

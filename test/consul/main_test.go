@@ -32,7 +32,7 @@ const (
 )
 
 var (
-	cluster *testenv.Cluster
+	cluster = testenv.Shared
 	// programs has the path of each peer that this system can install.
 	programs = map[string]string{}
 )
@@ -49,7 +49,7 @@ func TestMain(m *testing.M) {
 		}
 		programs[program] = path
 	}
-	testenv.Main(m, &cluster, (*testenv.Cluster).InstallPolicies)
+	testenv.Main(m, (*testenv.Cluster).InstallPolicies)
 }
 
 // world is an AppState with two sidecars, and a directory to work in.
@@ -66,15 +66,15 @@ func newWorld(t *testing.T, needs ...string) world {
 		}
 	}
 	t.Parallel()
-	namespace := cluster.Namespace(t)
+	namespace := cluster(t).Namespace(t)
 	// Some of the tests' keys are packed, and no client may be able to tell.
 	state := &v1alpha1.AppState{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.AppStateSpec{Packed: []string{"a/", "hosts/"}}}
-	_, err := cluster.AppStates.AppStates(namespace).Create(t.Context(), state, metav1.CreateOptions{})
+	_, err := cluster(t).AppStates.AppStates(namespace).Create(t.Context(), state, metav1.CreateOptions{})
 	require.NoError(t, err)
 	self, err := os.Executable()
 	require.NoError(t, err)
 	sidecar := func() *peer.Server {
-		cmd := exec.CommandContext(t.Context(), self, "serve", name, "--kubeconfig", cluster.Kubeconfig, "-n", namespace)
+		cmd := exec.CommandContext(t.Context(), self, "serve", name, "--kubeconfig", cluster(t).Kubeconfig, "-n", namespace)
 		cmd.Args[0] = pluginName
 		log := &transcript{}
 		server, err := peer.StartSidecar(cmd, log)

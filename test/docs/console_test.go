@@ -20,9 +20,9 @@ import (
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
 
-var cluster *testenv.Cluster
+var cluster = testenv.Shared
 
-func TestMain(m *testing.M) { testenv.Main(m, &cluster) }
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 // step is one command of a console block, and the output shown for it.
 type step struct{ command, output string }
@@ -73,8 +73,8 @@ func TestCommandsPrintWhatThePagesShow(t *testing.T) {
 	bin := t.TempDir()
 	out, err := exec.CommandContext(t.Context(), "go", "build", "-C", root, "-o", bin, "./cmd/...").CombinedOutput()
 	require.NoError(t, err, string(out))
-	require.NoError(t, cluster.InstallPolicies(t.Context()))
-	controller, err := cluster.StartController(bin)
+	require.NoError(t, cluster(t).InstallPolicies(t.Context()))
+	controller, err := cluster(t).StartController(bin)
 	require.NoError(t, err)
 	t.Cleanup(func() { controller.Stop() })
 
@@ -92,11 +92,11 @@ func TestCommandsPrintWhatThePagesShow(t *testing.T) {
 }
 
 func runPage(t *testing.T, bin string, all []step) {
-	dir, namespace := t.TempDir(), cluster.Namespace(t)
+	dir, namespace := t.TempDir(), cluster(t).Namespace(t)
 	for _, name := range []string{"config", "examples"} {
 		require.NoError(t, os.CopyFS(filepath.Join(dir, name), os.DirFS(filepath.Join(root, name))))
 	}
-	kubeconfig, err := clientcmd.LoadFromFile(cluster.Kubeconfig)
+	kubeconfig, err := clientcmd.LoadFromFile(cluster(t).Kubeconfig)
 	require.NoError(t, err)
 	kubeconfig.Contexts[kubeconfig.CurrentContext].Namespace = namespace
 	require.NoError(t, clientcmd.WriteToFile(*kubeconfig, filepath.Join(dir, ".kubeconfig")))
@@ -112,7 +112,7 @@ func runPage(t *testing.T, bin string, all []step) {
 	// SIGKILL would skip the trap, and leave a page's background jobs running.
 	shell.Cancel = func() error { return shell.Process.Signal(syscall.SIGTERM) }
 	shell.Env = append(os.Environ(), "HOME="+dir, "KUBECONFIG="+filepath.Join(dir, ".kubeconfig"),
-		fmt.Sprintf("PATH=%s:%s:%s", bin, cluster.Assets, os.Getenv("PATH")))
+		fmt.Sprintf("PATH=%s:%s:%s", bin, cluster(t).Assets, os.Getenv("PATH")))
 	out, err := shell.CombinedOutput()
 	require.NoError(t, err, string(out))
 
@@ -130,7 +130,7 @@ func TestTheServerAcceptsWholeManifests(t *testing.T) {
 		for _, block := range blocks(page, "yaml") {
 			// Other projects' resources are not installed here.
 			if strings.HasPrefix(block, "apiVersion:") && !regexp.MustCompile(`apiVersion: .*(argoproj|fluxcd|kustomize|coreos)`).MatchString(block) {
-				_, err := cluster.Kubectl(t.Context(), block, "create", "--dry-run=server", "-f-")
+				_, err := cluster(t).Kubectl(t.Context(), block, "create", "--dry-run=server", "-f-")
 				assert.NoError(t, err, path)
 			}
 		}

@@ -40,13 +40,13 @@ const (
 )
 
 var (
-	cluster *testenv.Cluster
+	cluster = testenv.Shared
 
 	commits   = faults.Calls(http.MethodPut, "appstates")
 	errOutage = errors.New("the storage is down")
 )
 
-func TestMain(m *testing.M) { testenv.Main(m, &cluster) }
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 // shop is an AppState of that name on the real API server, and its blobs.
 type shop struct {
@@ -64,8 +64,8 @@ func newShop(t *testing.T) *shop {
 
 // emptyShop has no AppState yet.
 func emptyShop(t *testing.T, blobs ha.Blobs) *shop {
-	namespace := cluster.Namespace(t)
-	return &shop{t: t, namespace: namespace, api: cluster.AppStates.AppStates(namespace), blobs: blobs}
+	namespace := cluster(t).Namespace(t)
+	return &shop{t: t, namespace: namespace, api: cluster(t).AppStates.AppStates(namespace), blobs: blobs}
 }
 
 func openFiles(t *testing.T, dir string) ha.Blobs {
@@ -161,7 +161,7 @@ func (s *shop) lead() *leader {
 	if s.stored().Leader != nil {
 		s.edit(func(object *v1alpha1.AppState) { object.Leader.Holder = "" })
 	}
-	leases := cluster.Kube.CoordinationV1().Leases(s.namespace)
+	leases := cluster(s.t).Kube.CoordinationV1().Leases(s.namespace)
 	if lease, err := leases.Get(t.Context(), "shop.appstate.dev", metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 		require.NoError(t, err)
 		fence, err := store.ParseFence(lease.Annotations["appstate.dev/fence"])
@@ -172,7 +172,7 @@ func (s *shop) lead() *leader {
 
 	l := &leader{shop: s, link: &faults.Link{}, client: &hooked{Blobs: s.blobs}}
 	var err error
-	l.st, err = store.Open(t.Context(), l.link.Config(cluster.Config), s.namespace, "shop", store.WithResync(time.Hour))
+	l.st, err = store.Open(t.Context(), l.link.Config(cluster(s.t).Config), s.namespace, "shop", store.WithResync(time.Hour))
 	require.NoError(t, err)
 	t.Cleanup(l.st.Close)
 	terms := make(chan *election.Term, 1)

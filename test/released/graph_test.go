@@ -15,10 +15,14 @@ func TestImportingTheLibraryLeavesAnAppsVersionsAlone(t *testing.T) {
 	goMod := "module example.com/app\ngo 1.26.0\n" +
 		"require (\nk8s.io/client-go v0.35.0\nsigs.k8s.io/controller-runtime v0.23.0\n" + module + " v0.0.0\n)\n" +
 		"replace " + module + " => " + today.source + "\n"
-	source := "package app\nimport _ \"" + module + "/client/ha\"\n"
+	source := "package app\n"
+	for _, path := range []string{"ha", "informers", "clientset/versioned/fake"} {
+		source += "import _ \"" + module + "/client/" + path + "\"\n"
+	}
 	require.NoError(t, os.WriteFile(filepath.Join(app, "go.mod"), []byte(goMod), 0o600))
 	require.NoError(t, os.WriteFile(filepath.Join(app, "app.go"), []byte(source), 0o600))
 	require.NoError(t, run(app, "env", "GOWORK=off", "go", "mod", "tidy"))
+	require.NoError(t, run(app, "env", "GOWORK=off", "go", "build"))
 
 	list := exec.CommandContext(t.Context(), "go", "list", "-m", "-e", "all")
 	list.Dir, list.Env = app, append(os.Environ(), "GOWORK=off")

@@ -216,6 +216,7 @@ var schemaYAML = typed.YAMLObject(`types:
     - name: readOnly
       type:
         scalar: boolean
+      default: false
     - name: type
       type:
         namedType: com.github.appstate-dev.appstate.apis.v1alpha1.ValueType
@@ -304,6 +305,7 @@ var schemaYAML = typed.YAMLObject(`types:
     - name: field
       type:
         scalar: string
+      default: ""
     - name: format
       type:
         namedType: com.github.appstate-dev.appstate.apis.v1alpha1.ItemFormat
@@ -313,6 +315,7 @@ var schemaYAML = typed.YAMLObject(`types:
     - name: required
       type:
         scalar: boolean
+      default: false
     - name: source
       type:
         namedType: com.github.appstate-dev.appstate.apis.v1alpha1.ItemSource

@@ -13,7 +13,7 @@ import (
 )
 
 type Interface interface {
-	Discovery() discovery.DiscoveryInterfaces
+	Discovery() discovery.DiscoveryInterface
 	AppStateV1alpha1() appstatev1alpha1.AppStateV1alpha1Interface
 }
 
@@ -29,7 +29,7 @@ func (c *Clientset) AppStateV1alpha1() appstatev1alpha1.AppStateV1alpha1Interfac
 }
 
 // Discovery retrieves the DiscoveryClient
-func (c *Clientset) Discovery() discovery.DiscoveryInterfaces {
+func (c *Clientset) Discovery() discovery.DiscoveryInterface {
 	if c == nil {
 		return nil
 	}

@@ -21,13 +21,13 @@ import (
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
 
-var cluster *testenv.Cluster
+var cluster = testenv.Shared
 
-func TestMain(m *testing.M) { testenv.Main(m, &cluster) }
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 // upload returns the block of a new run, which has one value of a megabyte.
 func upload(t *testing.T, name types.NamespacedName) format.Block {
-	server, err := kube.New(cluster.Config, kube.AppStates, name.Namespace, name.Name)
+	server, err := kube.New(cluster(t).Config, kube.AppStates, name.Namespace, name.Name)
 	require.NoError(t, err)
 	run, err := segment.New(server).Upload(t.Context(), format.SegmentOwner{Name: server.Name()}, format.NewRunID(), func(yield func(*format.Record, error) bool) {
 		yield(format.NewRecord("k", strings.Repeat("x", 1<<20), format.Attributes{}, format.Stamp{}), nil)
@@ -42,12 +42,12 @@ func upload(t *testing.T, name types.NamespacedName) format.Block {
 
 func TestAllReadersTogetherStayWithinTheCap(t *testing.T) {
 	const capacity = 10 << 20
-	name := types.NamespacedName{Namespace: cluster.Namespace(t), Name: "shop"}
+	name := types.NamespacedName{Namespace: cluster(t).Namespace(t), Name: "shop"}
 	var blocks []format.Block
 	for range 12 {
 		blocks = append(blocks, upload(t, name))
 	}
-	cache, err := NewCache(cluster.Config, capacity)
+	cache, err := NewCache(cluster(t).Config, capacity)
 	require.NoError(t, err)
 	newReader := func() *Reader { return cache.Reader(name, func(projection.Cost) error { return nil }) }
 	// read returns how many of the blocks the reader could hold at once.

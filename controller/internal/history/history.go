@@ -26,7 +26,6 @@ import (
 	"github.com/appstate-dev/appstate/controller/internal/content"
 	"github.com/appstate-dev/appstate/controller/internal/reconciling"
 	"github.com/appstate-dev/appstate/controller/internal/stored"
-	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/projection"
 	"github.com/appstate-dev/appstate/internal/revision"
 )
@@ -64,9 +63,8 @@ type tracker struct {
 	// pending has the writes that may have made the changes between those two.
 	pending writes
 
-	nextLook           time.Time
+	pace               reconciling.Pace
 	revisions, reports *rate.Limiter
-	balance            format.Balance
 
 	// problem is what the condition should say, once checked is true. omitted is the
 	// problem of the newest revision, if it lacks values.

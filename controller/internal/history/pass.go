@@ -14,7 +14,6 @@ import (
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/controller/internal/content"
 	"github.com/appstate-dev/appstate/controller/internal/stored"
-	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/projection"
 	"github.com/appstate-dev/appstate/internal/revision"
 )
@@ -43,7 +42,7 @@ func (p *pass) run(ctx context.Context) (time.Duration, error) {
 	if p.done == p.object.Generation && cached.ResourceVersion == p.version {
 		return 0, nil
 	}
-	if wait := time.Until(p.nextLook); wait > 0 {
+	if wait := time.Until(p.pace.RestUntil()); wait > 0 {
 		return wait, nil
 	}
 
@@ -64,7 +63,7 @@ func (p *pass) run(ctx context.Context) (time.Duration, error) {
 		p.done, p.problem, p.checked = p.object.Generation, nil, true
 		return 0, nil
 	case !logIsKnown || p.seen != p.recorded || p.limit != revision.LimitOf(&state.Spec):
-		if wait := max(untilAllowed(p.revisions), p.untilAffordable()); wait > 0 {
+		if wait := max(untilAllowed(p.revisions), p.pace.UntilAffordable(p.object.Budget)); wait > 0 {
 			return wait, nil
 		}
 		if err := p.record(ctx, state, keys); errors.Is(err, errStale) {
@@ -80,8 +79,7 @@ func (p *pass) run(ctx context.Context) (time.Duration, error) {
 
 // look reads the selected keys of the newest copy, and notes who may have changed them.
 func (p *pass) look(ctx context.Context) (*v1alpha1.AppState, revision.State, error) {
-	began := time.Now()
-	defer func() { p.nextLook = time.Now().Add(min(pauseFactor*time.Since(began), period)) }()
+	defer p.pace.Rest(time.Now(), pauseFactor, period)
 	var since writes
 	p.object, since = p.inbox.take(p.object)
 	state, keys, err := p.capture(ctx)
@@ -123,16 +121,6 @@ func meterUpTo(most projection.Cost, message string) projection.Meter {
 		}
 		return nil
 	}
-}
-
-// untilAffordable returns how long the next write must wait for the AppState's write budget.
-func (p *pass) untilAffordable() time.Duration {
-	if p.object.Budget == 0 {
-		p.balance = format.Balance{} // a budget that is set later starts full
-		return 0
-	}
-	p.balance = p.balance.At(time.Now(), p.object.Budget)
-	return p.balance.Wait(p.object.Budget)
 }
 
 // record writes the log, unless the server's has these keys as its newest revision.
@@ -201,6 +189,6 @@ func (p *pass) write(ctx context.Context, configMap *corev1.ConfigMap) (err erro
 		return fmt.Errorf("write ConfigMap %s: %w", configMap.Name, err)
 	}
 	p.revisions.Allow()
-	p.balance = p.balance.Spend(configMap.Size())
+	p.pace.Spend(configMap.Size())
 	return nil
 }

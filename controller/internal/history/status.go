@@ -39,7 +39,7 @@ func (p *pass) report(ctx context.Context) (time.Duration, error) {
 	}):
 		return 0, nil
 	}
-	if wait := max(untilAllowed(p.reports), p.untilAffordable()); wait > 0 {
+	if wait := max(untilAllowed(p.reports), p.pace.UntilAffordable(p.object.Budget)); wait > 0 {
 		return wait, nil
 	}
 
@@ -49,7 +49,7 @@ func (p *pass) report(ctx context.Context) (time.Duration, error) {
 	reply.SetGroupVersionKind(v1alpha1.SchemeGroupVersion.WithKind(v1alpha1.Kind))
 	switch err := p.client.Status().Patch(ctx, reply, client.RawPatch(types.JSONPatchType, patch)); {
 	case err == nil:
-		p.balance = p.balance.Spend(p.object.Size())
+		p.pace.Spend(p.object.Size())
 	case !apierrors.IsInvalid(err) && !apierrors.IsNotFound(err): // a failed test is Invalid
 		return 0, fmt.Errorf("write status: %w", err)
 	}

@@ -126,7 +126,7 @@ func (p *pass) write(ctx context.Context, configMap *corev1.ConfigMap) error {
 	}
 	if err == nil {
 		// This is now the server's reply, which has managedFields too.
-		p.account.spend(configMap.Size())
+		p.pace.Spend(configMap.Size())
 	}
 	return err
 }

@@ -51,7 +51,7 @@ func (r *reconciler) newPass(object *stored.AppState) *pass {
 		p.undecodable = projection.Problemf(v1alpha1.ReasonUndecodable,
 			"the AppState cannot be decoded, since %v: correct that with kubectl edit, and check that the CRD is as it was shipped", err)
 	}
-	p.leaderExpired = r.leaders.expired(p.state, p.pacer.status(p.state))
+	p.leaderExpired = r.leaders.expired(p.state, p.reports.status(p.state))
 	if p.undecodable == nil {
 		p.undecodable = p.open()
 	}
@@ -145,7 +145,7 @@ func (p *pass) projectAll(ctx context.Context) ([]outcome, error) {
 // statusIsAhead reports whether status describes a later generation than state's. Then
 // state is a stale copy, or else a backup that was restored with its status.
 func (p *pass) statusIsAhead() bool {
-	status := p.pacer.status(p.state)
+	status := p.reports.status(p.state)
 	ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
 	return ready != nil && ready.ObservedGeneration > p.state.Generation
 }

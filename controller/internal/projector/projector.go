@@ -50,6 +50,10 @@ const (
 	staleRecheck = 100 * time.Millisecond
 	// workers is how many passes run at once. At most one of them is costly.
 	workers = 8
+	// maxRest bounds the pause after a pass that had fallen behind.
+	maxRest = 100 * time.Millisecond
+	// budgetWarningPeriod is the least time between two warnings that an AppState waits for its budget.
+	budgetWarningPeriod = 10 * time.Minute
 )
 
 // errStale means that a newer copy of something is on its way to the cache.
@@ -71,10 +75,22 @@ type reconciler struct {
 
 // tracker is what is remembered of one AppState between passes.
 type tracker struct {
-	pacer    pacer
-	throttle throttle
-	account  account
-	fields   projection.Fields
+	pace    reconciling.Pace
+	reports reports
+	fields  projection.Fields
+	// generation is the latest that a pass has seen, and warnedAt the time of the last warning of the budget.
+	generation int64
+	warnedAt   time.Time
+}
+
+// restIfBehind follows a pass over a generation. If writers outpace the projector, writing as fast
+// as it can would double their load, for states that no pod lives to see. So after a write it rests
+// twice the pass's duration for each generation since the last pass. A write that comes alone never waits.
+func (t *tracker) restIfBehind(generation int64, wrote bool, began time.Time) {
+	if since := generation - t.generation; wrote && t.generation != 0 && since > 1 {
+		t.pace.Rest(began, 2*since, maxRest)
+	}
+	t.generation = max(t.generation, generation)
 }
 
 // Setup adds the projector to a manager.
@@ -153,15 +169,18 @@ func (r *reconciler) reconcile(ctx context.Context, name types.NamespacedName) (
 		return 0, errNotFirst
 	}
 	t, began := r.trackers.Of(name, object.UID), time.Now()
-	if wait := t.account.wait(object.Budget, began); wait > 0 {
-		if t.account.shouldWarn(began) {
+	// A pass starts only when there is no debt, and then makes all its writes. So neither
+	// status nor the last projection is starved by the first.
+	if wait := t.pace.UntilAffordable(object.Budget); wait > 0 {
+		if began.Sub(t.warnedAt) >= budgetWarningPeriod {
+			t.warnedAt = began
 			log.FromContext(ctx).Info("Projections and status wait for the write budget", "budget", object.Budget.String(), "wait", wait)
 			r.recorder.Eventf(object, nil, corev1.EventTypeWarning, "WriteBudgetSpent", "Project",
 				"ConfigMaps and status wait for the write budget of %v a second: write less often, project less, or raise spec.writeBudget", object.Budget)
 		}
 		return wait, nil
 	}
-	if wait := t.throttle.until.Sub(began); wait > 0 {
+	if wait := t.pace.RestUntil().Sub(began); wait > 0 {
 		return wait, nil
 	}
 	p := r.newPass(object)
@@ -169,6 +188,6 @@ func (r *reconciler) reconcile(ctx context.Context, name types.NamespacedName) (
 	if !p.expiresAt.IsZero() {
 		r.queue.AddAfter(ctrl.Request{NamespacedName: name}, time.Until(p.expiresAt))
 	}
-	p.throttle.note(p.state.Generation, p.wrote, began, time.Now())
+	p.restIfBehind(p.state.Generation, p.wrote, began)
 	return wait, err
 }

@@ -40,7 +40,7 @@ type writeRate struct {
 	quietIn time.Duration
 }
 
-// writesBetween returns how many writes led from one revision to the next that the cache
+// writesBetween returns how many writes led from one state to the next that the cache
 // saw. Those of status do not count, or reporting a rate would keep it alive.
 func writesBetween(old, next *stored.AppState) int64 {
 	switch {

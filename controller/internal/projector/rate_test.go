@@ -24,7 +24,7 @@ func TestRareWritesHaveARateButStatusCallsThemQuiet(t *testing.T) {
 
 func TestRateAloneWritesStatusOnlyForNewWritesOrQuiet(t *testing.T) {
 	now := time.Now()
-	p := &pacer{writtenAt: now, rateTotal: 5}
+	p := &reports{writtenAt: now, rateTotal: 5}
 	report := func(shown string, rate writeRate, after time.Duration) string {
 		text, _ := p.rateToReport(shown, rate, false, now.Add(after))
 		return text
@@ -36,16 +36,4 @@ func TestRateAloneWritesStatusOnlyForNewWritesOrQuiet(t *testing.T) {
 	busy.total++
 	assert.Equal(t, "900", report("900", busy, time.Second), "too soon")
 	assert.Equal(t, "100", report("900", busy, statusMaxLag))
-}
-
-func TestAllOfALargePassIsPaidFor(t *testing.T) {
-	var a account
-	now := time.Now()
-	assert.Zero(t, a.wait(1<<10, now))
-	for range 16 {
-		a.spend(1 << 20)
-	}
-	assert.Equal(t, 15*1024*time.Second, a.wait(1<<10, now))
-	assert.Zero(t, a.wait(0, now))
-	assert.Zero(t, a.wait(1<<10, now), "a new budget starts full")
 }

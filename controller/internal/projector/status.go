@@ -49,7 +49,7 @@ func (o outcome) status() v1alpha1.ProjectionStatus {
 
 // report writes status if it has changed and is due. It returns how soon to report again, or zero.
 func (p *pass) report(ctx context.Context, outcomes []outcome) (time.Duration, error) {
-	before := p.pacer.status(p.state)
+	before := p.reports.status(p.state)
 	if p.statusIsAhead() {
 		if err := p.confirm(ctx); err != nil {
 			return 0, err
@@ -64,12 +64,12 @@ func (p *pass) report(ctx context.Context, outcomes []outcome) (time.Duration, e
 		next.Leader = leader.Holder
 	}
 	urgent, now := readinessDiffers(before, next), time.Now()
-	if wait := p.pacer.delay(p.stored, urgent, now); wait > 0 {
+	if wait := p.reports.delay(p.stored, urgent, now); wait > 0 {
 		return wait, nil
 	}
 	// A write of status starts the next pass at once, so an error whose text varies
 	// would defeat the backoff.
-	if !urgent && p.pacer.justWrote(p.state, now) && slices.ContainsFunc(outcomes, func(o outcome) bool { return o.err != nil }) {
+	if !urgent && p.reports.justWrote(p.state, now) && slices.ContainsFunc(outcomes, func(o outcome) bool { return o.err != nil }) {
 		return 0, nil
 	}
 
@@ -86,7 +86,7 @@ func (p *pass) report(ctx context.Context, outcomes []outcome) (time.Duration, e
 	next.WriteRate = before.WriteRate
 	rate, changed := measured.meter.read(now), !equality.Semantic.DeepEqual(before, next)
 	var recheck time.Duration
-	if next.WriteRate, recheck = p.pacer.rateToReport(before.WriteRate, rate, changed, now); changed || next.WriteRate != before.WriteRate {
+	if next.WriteRate, recheck = p.reports.rateToReport(before.WriteRate, rate, changed, now); changed || next.WriteRate != before.WriteRate {
 		if err := p.verify(ctx, outcomes); err != nil {
 			return 0, err
 		}
@@ -98,13 +98,13 @@ func (p *pass) report(ctx context.Context, outcomes []outcome) (time.Duration, e
 		if err != nil {
 			return 0, client.IgnoreNotFound(err)
 		}
-		p.account.spend(p.stored.Size())
-		p.pacer.wrote(p.state, next, version, now)
-		p.pacer.rateTotal = rate.total
+		p.pace.Spend(p.stored.Size())
+		p.reports.wrote(p.state, next, version, now)
+		p.reports.rateTotal = rate.total
 		p.announce(before, outcomes)
 		p.announceWarnings(before, warnings)
 	}
-	p.pacer.reported(p.stored)
+	p.reports.reported(p.stored)
 	return recheck, nil
 }
 

@@ -99,25 +99,3 @@ func (m *Memory[T]) Forget(name types.NamespacedName) *T {
 	delete(m.entries, name)
 	return &e.value
 }
-
-// Debounce times a run of changes. Its zero value has seen none.
-type Debounce struct {
-	first, last time.Time
-}
-
-// Touch notes a change.
-func (d *Debounce) Touch(now time.Time) {
-	if d.first.IsZero() {
-		d.first = now
-	}
-	d.last = now
-}
-
-// Remaining returns how long until the last change is quiet old or the first is
-// longest old, whichever comes sooner. It is zero from then on, and without changes.
-func (d *Debounce) Remaining(now time.Time, quiet, longest time.Duration) time.Duration {
-	if d.first.IsZero() {
-		return 0
-	}
-	return max(0, min(quiet-now.Sub(d.last), longest-now.Sub(d.first)))
-}

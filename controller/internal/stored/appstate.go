@@ -28,7 +28,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 	return nil
 }
 
-// AppState is one revision of an AppState, with the little that is needed of it between
+// AppState is one state of an AppState, with the little that is needed of it between
 // passes. It is only for reading.
 type AppState struct {
 	metav1.TypeMeta
@@ -56,7 +56,7 @@ type Claim struct {
 	LeaseDuration time.Duration
 }
 
-// Size returns about how many bytes this revision added to etcd.
+// Size returns about how many bytes this state added to etcd.
 func (s *AppState) Size() int { return len(s.text) }
 
 var hashSeed = maphash.MakeSeed()

@@ -15,12 +15,12 @@ import (
 
 func TestBackupsKeepTheFieldsOfALaterRelease(t *testing.T) {
 	// The CRD changes before the parallel tests start, so that it interrupts none of their requests.
-	_, err := cluster.Kubectl(t.Context(), "", "patch", "crd", "appstates.appstate.dev", "--type", "json", "-p",
+	_, err := cluster(t).Kubectl(t.Context(), "", "patch", "crd", "appstates.appstate.dev", "--type", "json", "-p",
 		`[{"op":"add","path":"/spec/versions/0/schema/openAPIV3Schema/properties/later","value":`+
 			`{"type":"object","properties":{"counter":{"type":"integer"},"note":{"type":"string"}}}}]`)
 	require.NoError(t, err)
 	require.Eventually(t, func() bool {
-		_, err := cluster.Kubectl(context.WithoutCancel(t.Context()),
+		_, err := cluster(t).Kubectl(context.WithoutCancel(t.Context()),
 			`{"apiVersion":"appstate.dev/v1alpha1","kind":"AppState","metadata":{"name":"probe"},"later":{}}`,
 			"create", "-n", "default", "--dry-run=server", "-f", "-")
 		return err == nil
@@ -31,7 +31,7 @@ func TestBackupsKeepTheFieldsOfALaterRelease(t *testing.T) {
 	stored := func(name string) string {
 		return s.kubectl("", "get", "appstate", name, "-o", "jsonpath={.later} {.data.mode}")
 	}
-	assert.Contains(t, s.start("export", "shop").exits(0).stdout.String(), `"version": 1,`)
+	assert.NotContains(t, s.start("export", "shop").exits(0).stdout.String(), `"extra"`)
 	s.kubectl("", "patch", "appstate", "shop", "--type", "merge", "-p", `{"data":{"mode":"saved"},"later":`+later+`}`)
 	s.backUpAndDelete("shop")
 	s.start("import", "shop", "--from-export", "backup.json").exits(0)

@@ -25,14 +25,14 @@ import (
 func TestIncrementWhoseReplyIsLostCountsOnce(t *testing.T) {
 	s, link := newShell(t), &faults.Link{}
 	link.Once(faults.Calls(http.MethodPut, "appstates"), faults.LoseReply(func() {}))
-	assert.Equal(t, "1\n", s.through(link, cluster.Config).start("incr", "shop", "n").exits(0).stdout.String())
+	assert.Equal(t, "1\n", s.through(link, cluster(t).Config).start("incr", "shop", "n").exits(0).stdout.String())
 	assert.Zero(t, link.Pending())
 }
 
 func TestWriteInterruptedAfterItWasSentHasAnUnknownOutcome(t *testing.T) {
 	s, link, puts := newShell(t), &faults.Link{}, faults.Calls(http.MethodPut, "appstates")
 	link.Always(puts, faults.LoseRequest)
-	writer := s.through(link, cluster.Config).start("set", "shop", "a=1", "--timeout", "0")
+	writer := s.through(link, cluster(t).Config).start("set", "shop", "a=1", "--timeout", "0")
 	require.Eventually(t, func() bool { return link.Count(puts) > 0 }, testenv.Patience, testenv.Poll)
 	assert.Contains(t, writer.signal(os.Interrupt).exits(6).stderr.String(), "Read the state before you repeat it")
 }
@@ -60,13 +60,13 @@ func TestWriteThatWaitsForTheBudgetSaysSoOnStandardError(t *testing.T) {
 func TestSilentServerEndsInATimeout(t *testing.T) {
 	s, link := newShell(t), &faults.Link{}
 	link.Always(faults.Any, faults.Hang)
-	assert.Contains(t, s.through(link, cluster.Config).start("get", "shop", "a", "--timeout", "100ms").exits(1).stderr.String(), "raise --timeout")
+	assert.Contains(t, s.through(link, cluster(t).Config).start("get", "shop", "a", "--timeout", "100ms").exits(1).stderr.String(), "raise --timeout")
 }
 
 func TestUnreachableServerIsReportedWithAdvice(t *testing.T) {
 	s, link := newShell(t), &faults.Link{}
 	link.Always(faults.Any, faults.LoseRequest)
-	assert.Contains(t, s.through(link, cluster.Config).start("get", "shop", "a").exits(1).stderr.String(), "Check that the cluster is up")
+	assert.Contains(t, s.through(link, cluster(t).Config).start("get", "shop", "a").exits(1).stderr.String(), "Check that the cluster is up")
 }
 
 func TestWaitEndsWhileWritesNeverStop(t *testing.T) {
@@ -107,7 +107,7 @@ func TestInterruptedRestoreIsFinishedByRunningItAgain(t *testing.T) {
 	apply("blue")
 	s.backUpAndDelete("shop")
 
-	spoiled, restore := s.through(link, cluster.Config), []string{"import", "shop", "--from-export", "backup.json"}
+	spoiled, restore := s.through(link, cluster(t).Config), []string{"import", "shop", "--from-export", "backup.json"}
 	link.Once(faults.Calls(http.MethodPost, "appstates"), faults.LoseReply(func() {}))
 	spoiled.start(restore...).exits(6)
 	link.Once(faults.Calls(http.MethodPatch, "appstates"), faults.LoseRequest)
@@ -124,12 +124,12 @@ func TestConfigMapEditedDuringAnAdoptionIsNotHandedOver(t *testing.T) {
 	s, link := newShell(t), &faults.Link{}
 	s.kubectl("", "create", "configmap", "old", "--from-literal", "mode=blue")
 	link.Once(faults.Calls(http.MethodPut, "appstates"), func(_ *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
-		if _, err := cluster.Kubectl(t.Context(), "", "-n", s.namespace, "patch", "configmap", "old", "-p", `{"data":{"mode":"green"}}`); err != nil {
+		if _, err := cluster(t).Kubectl(t.Context(), "", "-n", s.namespace, "patch", "configmap", "old", "-p", `{"data":{"mode":"green"}}`); err != nil {
 			return nil, err
 		}
 		return send()
 	})
-	s.through(link, cluster.Config).start("import", "shop", "--from-configmap", "old", "--adopt").exits(4)
+	s.through(link, cluster(t).Config).start("import", "shop", "--from-configmap", "old", "--adopt").exits(4)
 	assert.Empty(t, s.kubectl("", "get", "configmap/old", "appstate/shop", "-o", "jsonpath={.items[*].metadata.labels}{.items[*].spec}"))
 
 	s.start("import", "shop", "--from-configmap", "old", "--adopt", "--overwrite").exits(0)
@@ -156,7 +156,7 @@ func TestBackupsRestoreAtAnySize(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newShell(t)
-			states := cluster.AppStates.AppStates(s.namespace)
+			states := cluster(t).AppStates.AppStates(s.namespace)
 			saved, err := states.Create(t.Context(), &v1alpha1.AppState{
 				ObjectMeta: metav1.ObjectMeta{Name: "big"}, Data: data, BinaryData: map[string][]byte{"bytes": every},
 			}, metav1.CreateOptions{})

@@ -55,7 +55,7 @@ func gone(pids []string) func() bool {
 
 func TestCutOffLeadersProcessesGetTermThenKillBeforeTheSuccessorStarts(t *testing.T) {
 	s, link := newShell(t), &faults.Link{}
-	leader := s.through(link, cluster.Config).start("lead", "shop", "--lease-duration", "10s", "--", "sh", "-c", stubborn)
+	leader := s.through(link, cluster(t).Config).start("lead", "shop", "--lease-duration", "10s", "--", "sh", "-c", stubborn)
 	pids := family(leader)
 	successor := s.succeed(pids)
 
@@ -133,7 +133,7 @@ func TestSignalsArePassedOnAndTheTermLastsUntilTheProgramEnds(t *testing.T) {
 func TestStandbyIgnoresHangupAndEndsOnTermWithoutRunning(t *testing.T) {
 	s, link := newShell(t), &faults.Link{}
 	s.start("lead", "shop", "--lease-duration", "1h", "--", "sh", "-c", "echo started; exec sleep 600").prints("started", 1)
-	standby := s.through(link, cluster.Config).start("lead", "shop", "--", "echo", "ran")
+	standby := s.through(link, cluster(t).Config).start("lead", "shop", "--", "echo", "ran")
 	require.Eventually(t, func() bool { return link.Count(faults.Calls(http.MethodGet, "leases")) > 0 }, testenv.Patience, testenv.Poll)
 	assert.Empty(t, standby.signal(syscall.SIGHUP).signal(syscall.SIGTERM).exits(143).stdout.String())
 }
@@ -143,7 +143,7 @@ func TestStandbyEndsOnTheStopSignalAndTheLeaderReleasesAfterIt(t *testing.T) {
 	lead := []string{"lead", "shop", "--lease-duration", "1h", "--stop-signal", "SIGWINCH", "--", "sh", "-c",
 		`trap 'echo got WINCH; exit 0' WINCH; echo started; while :; do sleep 0.1; done`}
 	leader := s.start(lead...).prints("started", 1)
-	standby := s.through(link, cluster.Config).start(lead...)
+	standby := s.through(link, cluster(t).Config).start(lead...)
 	require.Eventually(t, func() bool { return link.Count(faults.Calls(http.MethodGet, "leases")) > 0 }, testenv.Patience, testenv.Poll)
 	assert.Empty(t, standby.signal(syscall.SIGWINCH).exits(128+int(syscall.SIGWINCH)).stdout.String())
 	leader.signal(syscall.SIGWINCH).exits(0).prints("got WINCH", 1)
@@ -202,7 +202,7 @@ func TestDeposedLeadStopsItsProgramAndCampaignsAgain(t *testing.T) {
 func TestProgramThatFailsOnItsFenceBeforeLeadNoticesIsRunAgain(t *testing.T) {
 	s, link := newShell(t), &faults.Link{}
 	link.Always(func(r *http.Request) bool { return faults.Watches(r) && strings.Contains(r.URL.Path, "appstates") }, faults.Hang)
-	leader := s.through(link, cluster.Config).start("lead", "shop", "--lease-duration", "1h", "--", "sh", "-c",
+	leader := s.through(link, cluster(t).Config).start("lead", "shop", "--lease-duration", "1h", "--", "sh", "-c",
 		`echo "fence $APPSTATE_FENCE"; until test -e write; do sleep 0.1; done; kubectl-appstate incr shop runs`).prints("/1/", 1)
 	s.kubectl("", "patch", "appstate", "shop", "--type", "merge", "-p", `{"leader":{"holder":null}}`)
 	require.NoError(t, os.WriteFile(filepath.Join(s.dir, "write"), nil, 0o600))

@@ -12,7 +12,7 @@ import (
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
 
-var cluster *testenv.Cluster
+var cluster = testenv.Shared
 
 // TestMain puts this binary on PATH as the plugin and the controller, and runs the tests beside a cluster.
 func TestMain(m *testing.M) {
@@ -30,4 +30,4 @@ func TestMain(m *testing.M) {
 
 type withCluster struct{ m *testing.M }
 
-func (w withCluster) Run() int { return testenv.Run(w.m, &cluster) }
+func (w withCluster) Run() int { return testenv.Run(w.m) }

@@ -41,7 +41,7 @@ func (s shell) pack(keys ...string) {
 func (s shell) later() shell {
 	link := &faults.Link{}
 	link.Always(faults.Calls("", ""), faults.DateAhead(faults.AfterRetention))
-	return s.through(link, cluster.Config)
+	return s.through(link, cluster(s.t).Config)
 }
 
 func (s shell) segments() []string {
@@ -49,7 +49,7 @@ func (s shell) segments() []string {
 }
 
 func (s shell) decoded(name string) *state.Object {
-	st, err := store.Open(s.t.Context(), cluster.Config, s.namespace, name)
+	st, err := store.Open(s.t.Context(), cluster(s.t).Config, s.namespace, name)
 	require.NoError(s.t, err)
 	defer st.Close()
 	return engine.Of(st).Snapshot().Object()
@@ -59,7 +59,7 @@ func TestOneShotCommandsFetchOnlyTheSegmentsThatTheyTouch(t *testing.T) {
 	s, link := newShell(t), &faults.Link{}
 	s.pack("p/a", "p/b", "p/c")
 	require.Len(t, s.segments(), 3)
-	linked := s.through(link, cluster.Config)
+	linked := s.through(link, cluster(t).Config)
 	require.NoError(t, os.WriteFile(filepath.Join(s.dir, "file"), nil, 0o600))
 	for _, c := range []struct {
 		command string
@@ -87,7 +87,7 @@ func TestExportCompletesWhileItsSegmentsAreMergedAway(t *testing.T) {
 			return send()
 		})
 	}
-	export := s.through(link, cluster.Config).start("export", "shop").exits(0).stdout.String()
+	export := s.through(link, cluster(t).Config).start("export", "shop").exits(0).stdout.String()
 	assert.Zero(t, link.Pending())
 	assert.True(t, strings.Contains(export, `"p/round": "1"`) && strings.Contains(export, `"p/a": "p/ap/a`))
 }
@@ -192,7 +192,7 @@ func TestImportAboveOneTransactionsLimitIsFinishedByRunningItAgain(t *testing.T)
 	command, uploads := []string{"import", "shop", "--from-file", "p/a=large", "--from-file", "p/b=large", "--timeout", "2m"}, faults.Calls(http.MethodPost, "appstatesegments")
 	link.Once(uploads, func(_ *http.Request, send func() (*http.Response, error)) (*http.Response, error) { return send() })
 	link.Once(uploads, faults.Answer(http.StatusUnprocessableEntity, 0))
-	assert.Contains(t, s.through(link, cluster.Config).start(command...).exits(1).stderr.String(), "1 of 2 transactions were committed")
+	assert.Contains(t, s.through(link, cluster(t).Config).start(command...).exits(1).stderr.String(), "1 of 2 transactions were committed")
 	assert.Contains(t, s.start(command...).exits(0).stderr.String(), "Imported 1 key (1 already there)")
 	assert.Equal(t, 2*(len("p/a")+len(value)), s.decoded("shop").Keys.Packed.Totals.Bytes)
 }
@@ -202,7 +202,7 @@ func TestRestoreThatFailsLeavesNoSegmentsAndOneThatMayHaveWorkedKeepsThem(t *tes
 	s.pack("p/a", "p/b")
 	s.backUpAndDelete("shop")
 	s.kubectl("", "delete", "appstatesegments", "--all")
-	restore, linked := []string{"import", "shop", "--from-export", "backup.json"}, s.through(link, cluster.Config)
+	restore, linked := []string{"import", "shop", "--from-export", "backup.json"}, s.through(link, cluster(t).Config)
 	creation := func(r *http.Request) bool {
 		return r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/appstates") && !r.URL.Query().Has("dryRun")
 	}

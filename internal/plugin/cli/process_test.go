@@ -32,10 +32,10 @@ type shell struct {
 
 func newShell(t *testing.T) shell {
 	t.Parallel()
-	s := shell{t: t, dir: t.TempDir(), namespace: cluster.Namespace(t)}
+	s := shell{t: t, dir: t.TempDir(), namespace: cluster(t).Namespace(t)}
 	s.kubeconfig = kubeconfig(t, s.namespace, nil)
 	var err error
-	s.shop, err = store.Open(t.Context(), cluster.Config, s.namespace, "shop", store.CreateIfMissing())
+	s.shop, err = store.Open(t.Context(), cluster(t).Config, s.namespace, "shop", store.CreateIfMissing())
 	require.NoError(t, err)
 	t.Cleanup(s.shop.Close)
 	return s
@@ -124,7 +124,7 @@ func (p *process) signal(s os.Signal) *process {
 
 func (s shell) kubectl(stdin string, args ...string) string {
 	s.t.Helper()
-	out, err := cluster.Kubectl(context.WithoutCancel(s.t.Context()), stdin, append([]string{"-n", s.namespace}, args...)...)
+	out, err := cluster(s.t).Kubectl(context.WithoutCancel(s.t.Context()), stdin, append([]string{"-n", s.namespace}, args...)...)
 	require.NoError(s.t, err)
 	return out
 }

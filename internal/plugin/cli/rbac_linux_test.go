@@ -33,15 +33,15 @@ type account struct {
 
 func (s shell) account(flags ...string) *account {
 	s.kubectl(s.start(append([]string{"rbac", "shop", "--service-account", "app"}, flags...)...).exits(0).stdout.String(), "apply", "-f", "-")
-	config := rest.CopyConfig(cluster.Config)
+	config := rest.CopyConfig(cluster(s.t).Config)
 	config.Impersonate.UserName = "system:serviceaccount:" + s.namespace + ":app"
 	require.Eventually(s.t, func() bool {
-		_, err := cluster.Kubectl(s.t.Context(), "", "-n", s.namespace, "--as", config.Impersonate.UserName, "get", "appstate", "shop")
+		_, err := cluster(s.t).Kubectl(s.t.Context(), "", "-n", s.namespace, "--as", config.Impersonate.UserName, "get", "appstate", "shop")
 		return err == nil
 	}, testenv.Patience, testenv.Poll)
 
 	a := &account{link: &faults.Link{}, granted: sets.New[string](), used: sets.New[string]()}
-	role, err := cluster.Kube.RbacV1().Roles(s.namespace).Get(s.t.Context(), "appstate:shop:app", metav1.GetOptions{})
+	role, err := cluster(s.t).Kube.RbacV1().Roles(s.namespace).Get(s.t.Context(), "appstate:shop:app", metav1.GetOptions{})
 	require.NoError(s.t, err)
 	for _, rule := range role.Rules {
 		for _, verb := range rule.Verbs {
@@ -133,6 +133,7 @@ var leadAsOne = []string{"lead", "shop", "--identity", "one", "--lease-duration"
 func TestRBACGrantsAWriterWhatItsCommandsUseAndNoMore(t *testing.T) {
 	admin := newShell(t)
 	admin.pack("p/a")
+	admin.shop.Close() // or it would adopt the segments before the app does
 	// A copy has another UID, so its next writer must adopt the segments.
 	saved := admin.kubectl("", "get", "appstate", "shop", "-o", "json")
 	admin.kubectl("", "delete", "appstate", "shop")

@@ -28,18 +28,18 @@ import (
 func TestScripts(t *testing.T) {
 	t.Parallel()
 	discovery := t.TempDir()
-	fixtures, err := filepath.Abs(filepath.Join("..", "..", "format", "exportfile", "testdata"))
+	fixtures, err := filepath.Abs(filepath.Join("..", "..", "exportfile", "testdata"))
 	require.NoError(t, err)
 	testscript.Run(t, testscript.Params{
 		Dir:                 filepath.Join("testdata", "script"),
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
-			namespace := cluster.Namespace(t)
+			namespace := cluster(t).Namespace(t)
 			env.Setenv("NS", namespace)
 			env.Setenv("KUBECONFIG", kubeconfig(t, namespace, nil))
 			env.Setenv("FIXTURES", fixtures)
 			env.Setenv("KUBECACHEDIR", discovery)
-			env.Setenv("PATH", env.Getenv("PATH")+string(os.PathListSeparator)+cluster.Assets)
+			env.Setenv("PATH", env.Getenv("PATH")+string(os.PathListSeparator)+cluster(t).Assets)
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil
 		},
@@ -54,7 +54,7 @@ func TestScripts(t *testing.T) {
 
 // kubeconfig writes an administrator's, with a default namespace, and returns its path.
 func kubeconfig(t *testing.T, namespace string, change func(*clientcmdapi.Cluster)) string {
-	config, err := clientcmd.LoadFromFile(cluster.Kubeconfig)
+	config, err := clientcmd.LoadFromFile(cluster(t).Kubeconfig)
 	require.NoError(t, err)
 	current := config.Contexts[config.CurrentContext]
 	current.Namespace = namespace

@@ -21,7 +21,7 @@ import (
 
 func TestSyncHoldsTheAppBackUntilItsFilesAreThereAndFlushesOnSIGTERM(t *testing.T) {
 	t.Parallel()
-	config, dir := "--kubeconfig="+kubeconfig(t, cluster.Namespace(t), nil), t.TempDir()
+	config, dir := "--kubeconfig="+kubeconfig(t, cluster(t).Namespace(t), nil), t.TempDir()
 	plugin := func(args ...string) *exec.Cmd {
 		return exec.CommandContext(t.Context(), "kubectl-appstate", append(args, config)...)
 	}

@@ -29,14 +29,14 @@ import (
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
 
-var cluster *testenv.Cluster
+var cluster = testenv.Shared
 
 func TestMain(m *testing.M) {
 	// These tests mostly wait for sessions and outages, so more can run than there are cores.
 	if err := flag.Set("test.parallel", "6"); err != nil {
 		panic(err)
 	}
-	testenv.Main(m, &cluster, (*testenv.Cluster).InstallPolicies)
+	testenv.Main(m, (*testenv.Cluster).InstallPolicies)
 }
 
 // world is a namespace with the AppState "shop".
@@ -47,19 +47,19 @@ type world struct {
 
 func newWorld(t *testing.T) world {
 	t.Parallel()
-	w := world{t, cluster.Namespace(t)}
+	w := world{t, cluster(t).Namespace(t)}
 	w.create()
 	return w
 }
 
 func (w world) create() {
-	_, err := cluster.AppStates.AppStates(w.namespace).Create(w.t.Context(), &v1alpha1.AppState{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}, metav1.CreateOptions{})
+	_, err := cluster(w.t).AppStates.AppStates(w.namespace).Create(w.t.Context(), &v1alpha1.AppState{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}, metav1.CreateOptions{})
 	require.NoError(w.t, err)
 }
 
 // patch changes the AppState as kubectl patch does.
 func (w world) patch(patch string) {
-	_, err := cluster.AppStates.AppStates(w.namespace).Patch(w.t.Context(), "shop", types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	_, err := cluster(w.t).AppStates.AppStates(w.namespace).Patch(w.t.Context(), "shop", types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 	require.NoError(w.t, err)
 }
 
@@ -81,7 +81,7 @@ func (w world) sidecar(changes ...func(*consulapi.Options)) *sidecar {
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 	var err error
-	s.store, err = store.Open(w.t.Context(), s.link.Config(cluster.Config), w.namespace, "shop", store.WithResync(consulapi.Resync))
+	s.store, err = store.Open(w.t.Context(), s.link.Config(cluster(w.t).Config), w.namespace, "shop", store.WithResync(consulapi.Resync))
 	require.NoError(w.t, err)
 	options := consulapi.Options{
 		Store: engine.Of(s.store).Engine, Writer: engine.Of(s.store), MaxConnections: consulapi.DefaultMaxConnections, Metrics: s.metrics,

@@ -140,7 +140,7 @@ func TestADeletedAppStateIsAnErrorAndNotAnAbsentKey(t *testing.T) {
 	s.put("a", "1")
 	w.patch(`{"spec":{"protected":false}}`)
 	before, blocked := s.block("/v1/kv/a?raw")
-	require.NoError(t, cluster.AppStates.AppStates(w.namespace).Delete(t.Context(), "shop", metav1.DeleteOptions{}))
+	require.NoError(t, cluster(t).AppStates.AppStates(w.namespace).Delete(t.Context(), "shop", metav1.DeleteOptions{}))
 	assert.Equal(t, http.StatusInternalServerError, receive(t, blocked).status)
 	for _, line := range []string{"GET /v1/kv/a?stale", "GET /v1/kv/?keys", "PUT /v1/kv/a?cas=0", "GET /v1/session/list"} {
 		s.refuses(http.StatusInternalServerError, "does not exist", line, "")

@@ -149,7 +149,7 @@ func TestTheAppsMainProcessGetsASignalAfterARemoteChange(t *testing.T) {
 func TestConflictsAndRefusalsShowAsMetricsAndEvents(t *testing.T) {
 	w := newWorld(t, contents{"f": "remote"})
 	p, registry := w.pod(), prometheus.NewRegistry()
-	p.options.Metrics, p.options.Events = registry, cluster.Kube.CoreV1().Events(w.namespace)
+	p.options.Metrics, p.options.Events = registry, cluster(t).Kube.CoreV1().Events(w.namespace)
 	p.options.Validate = `! grep private`
 	p.write("f", "local")
 	p.write("g", "private")

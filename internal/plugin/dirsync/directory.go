@@ -116,9 +116,9 @@ func (d *directory) save() error {
 }
 
 func (d *directory) saveWhole(withJournal bool) error {
-	d.state.Version, d.state.Journal, d.journalRoom = plainVersion, "", 0
+	d.state.Journal, d.journalRoom = "", 0
 	if withJournal {
-		d.state.Version, d.state.Journal = journalVersion, rand.Text()[:8]
+		d.state.Journal = rand.Text()[:8]
 	}
 	content, err := json.Marshal(d.state)
 	if err != nil {

@@ -19,7 +19,7 @@ import (
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
 
-var cluster *testenv.Cluster
+var cluster = testenv.Shared
 
 const sidecarArgument = "run-sidecar"
 
@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 		}
 		return
 	}
-	testenv.Main(m, &cluster)
+	testenv.Main(m)
 }
 
 func runSidecar(kubeconfig, namespace, dir, user string) error {
@@ -61,7 +61,7 @@ func runSidecar(kubeconfig, namespace, dir, user string) error {
 func (p *pod) process(uid int) *exec.Cmd {
 	self, err := os.Executable()
 	require.NoError(p.t, err)
-	cmd := exec.Command(self, sidecarArgument, cluster.Kubeconfig, p.namespace, p.dir, strconv.Itoa(uid))
+	cmd := exec.Command(self, sidecarArgument, cluster(p.t).Kubeconfig, p.namespace, p.dir, strconv.Itoa(uid))
 	cmd.Stderr, cmd.Env = p.log, append(os.Environ(), "GORACE=atexit_sleep_ms=0")
 	require.NoError(p.t, cmd.Start())
 	p.t.Cleanup(func() { kill(cmd) })

@@ -231,7 +231,7 @@ func TestAVersion1DirectoryIsResumed(t *testing.T) {
 func TestAStateThatCannotBeTrustedIsRefusedAndLeftAlone(t *testing.T) {
 	w := newWorld(t, contents{"f": "0"})
 	for saved, want := range map[string]string{
-		`{"version": 2, "files": []}`:                          "it has version 2, and this build reads version 1",
+		`{"version": 3, "files": []}`:                          "it has version 3, and this build reads up to 2",
 		`{"version": 1, "files": {"f": "`:                      "unexpected end of JSON",
 		`{"version": 1, "files": {"../f": ""}}`:                "an empty part",
 		`{"version": 1, "moves": [{"slot": "../../f"}]}`:       "no valid slot",

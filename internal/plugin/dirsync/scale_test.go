@@ -114,7 +114,7 @@ func TestALargeDirectorysEditsGoToAJournalThatOutlivesACrash(t *testing.T) {
 	p.awaitLog("Published path=local")
 	whole, err := os.ReadFile(p.path(volume.StateFile))
 	require.NoError(t, err)
-	assert.Contains(t, string(whole), `"version":2`, "earlier releases must not trust a part of the state")
+	assert.Contains(t, string(whole), `"journal":`)
 
 	p.remove("deleted")
 	p.awaitLog("Deleted path=deleted")
@@ -123,7 +123,7 @@ func TestALargeDirectorysEditsGoToAJournalThatOutlivesACrash(t *testing.T) {
 	twin := <-crashed
 	assert.Equal(t, string(whole), regularFiles(twin.path(volume.MetaDir))["state.json"], "an edit rewrote the whole state")
 	require.NoError(t, p.stop())
-	assert.Contains(t, regularFiles(p.path(volume.MetaDir))["state.json"], `"version":1`)
+	assert.NotContains(t, regularFiles(p.path(volume.MetaDir))["state.json"], `"journal":`)
 	assert.NoFileExists(t, p.path(".appstate/journal.jsonl"))
 
 	// Each of these is an ordinary edit only for one who knows the journal.

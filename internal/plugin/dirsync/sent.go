@@ -53,7 +53,7 @@ func (s *state) forgetSent(path string, digests ...volume.Digest) {
 func (s *state) confirmSent(path string, remote volume.Digest, version store.Version) {
 	sent := s.Sent[path]
 	i := slices.Index(sent, remote)
-	// A deleted key has no version, and the first release recorded none. Content must do for those.
+	// A deleted key has no version, and a state of version 1 may have recorded none. Content must do for those.
 	byContent := remote == volume.Absent || s.versions == nil
 	if i < 0 || !byContent && !slices.Contains(s.versions[path], version) {
 		return
@@ -97,7 +97,7 @@ func (d *directory) loadVersions() {
 
 // prepareVersions drops the versions of the paths whose pushes are all accounted for. It
 // creates the file before a directory's first push, so that a crash cannot leave a state
-// that looks like one of the first release.
+// that looks as if it were from before versions were recorded.
 func (d *directory) prepareVersions() {
 	if d.state.versions == nil {
 		d.state.versions = versions{}

@@ -11,9 +11,8 @@ import (
 	"github.com/appstate-dev/appstate/internal/plugin/dirsync/volume"
 )
 
-// A state has the lowest version that can hold it. One that a journal continues must be
-// refused by the releases that know of none.
-const plainVersion, journalVersion = 1, 2
+// stateVersion is the one that is written. Version 1 is the same without a journal.
+const stateVersion = 2
 
 // state is what a directory remembers. It is a stored format: see docs/sync.md.
 type state struct {
@@ -76,7 +75,7 @@ func (m *move) age() time.Duration {
 }
 
 func newState(source source) *state {
-	return &state{Version: plainVersion, source: source, unsaved: unsaved{whole: true},
+	return &state{Version: stateVersion, source: source, unsaved: unsaved{whole: true},
 		Files: map[string]volume.Digest{}, Sent: map[string][]volume.Digest{}}
 }
 
@@ -87,14 +86,13 @@ var (
 
 func parseState(content []byte) (*state, error) {
 	var header struct {
-		Version int    `json:"version"`
-		Journal string `json:"journal"`
+		Version int `json:"version"`
 	}
 	if err := json.Unmarshal(content, &header); err != nil {
 		return nil, err
 	}
-	if journaled := header.Journal != ""; journaled && header.Version != journalVersion || !journaled && header.Version != plainVersion {
-		return nil, fmt.Errorf("it has version %d, and this build reads version %d, or %d with a journal", header.Version, plainVersion, journalVersion)
+	if header.Version < 1 || header.Version > stateVersion {
+		return nil, fmt.Errorf("it has version %d, and this build reads up to %d", header.Version, stateVersion)
 	}
 	var read state
 	if err := json.Unmarshal(content, &read); err != nil {
@@ -102,7 +100,7 @@ func parseState(content []byte) (*state, error) {
 	}
 
 	s := newState(read.source)
-	s.Version, s.Journal, s.UID, s.Synced = read.Version, read.Journal, read.UID, read.Synced
+	s.Journal, s.UID, s.Synced = read.Journal, read.UID, read.Synced
 	if err := s.apply(update{Files: read.Files, Sent: read.Sent, Moves: &read.Moves}); err != nil {
 		return nil, err
 	}

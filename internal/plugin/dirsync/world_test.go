@@ -45,11 +45,11 @@ func newWorld(t *testing.T, data contents) *world {
 
 func newWorldWithSpec(t *testing.T, spec v1alpha1.AppStateSpec, data contents) *world {
 	t.Parallel()
-	w := &world{t: t, namespace: cluster.Namespace(t)}
-	w.objects = typed.NewForConfigOrDie(cluster.Config).AppStates(w.namespace)
+	w := &world{t: t, namespace: cluster(t).Namespace(t)}
+	w.objects = typed.NewForConfigOrDie(cluster(t).Config).AppStates(w.namespace)
 	w.create(spec, data)
 	var err error
-	w.store, err = store.Open(t.Context(), cluster.Config, w.namespace, name)
+	w.store, err = store.Open(t.Context(), cluster(t).Config, w.namespace, name)
 	require.NoError(t, err)
 	t.Cleanup(w.store.Close)
 	return w
@@ -174,7 +174,7 @@ func opener(config *rest.Config, namespace string) func(context.Context) (*store
 
 func (w *world) pod() *pod {
 	p := &pod{world: w, dir: w.t.TempDir(), link: &faults.Link{}, log: &transcript{}}
-	p.options = Options{Namespace: w.namespace, Name: name, Dir: p.dir, Open: opener(p.link.Config(cluster.Config), w.namespace),
+	p.options = Options{Namespace: w.namespace, Name: name, Dir: p.dir, Open: opener(p.link.Config(cluster(w.t).Config), w.namespace),
 		Log: slog.New(slog.NewTextHandler(p.log, nil)), timing: defaultTiming}
 	// With rescans out of reach, a missed event fails a test.
 	p.options.timing.rescan, p.options.timing.flush = time.Hour, testenv.Patience

@@ -25,9 +25,9 @@ import (
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
 
-var cluster *testenv.Cluster
+var cluster = testenv.Shared
 
-func TestMain(m *testing.M) { testenv.Main(m, &cluster, (*testenv.Cluster).InstallPolicies) }
+func TestMain(m *testing.M) { testenv.Main(m, (*testenv.Cluster).InstallPolicies) }
 
 // later makes the server's replies look as if they came after some time. It fails the test on any write.
 type later struct {
@@ -47,7 +47,7 @@ func (l later) RoundTrip(r *http.Request) (*http.Response, error) {
 
 // findings returns those of one check, a line for each, as they would be after some time.
 func findings(t *testing.T, namespace, check string, after time.Duration) (lines string) {
-	config := rest.CopyConfig(cluster.Config)
+	config := rest.CopyConfig(cluster(t).Config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return later{t, after, next} })
 	report, err := Examine(t.Context(), config, Options{Namespace: namespace})
 	assert.NoError(t, err)
@@ -62,9 +62,9 @@ func findings(t *testing.T, namespace, check string, after time.Duration) (lines
 
 // shop applies an AppState with some fields as a manager, in a new namespace, which it returns.
 func shop(t *testing.T, manager, metadata, fields string) string {
-	namespace := cluster.Namespace(t)
+	namespace := cluster(t).Namespace(t)
 	manifest := `{apiVersion: appstate.dev/v1alpha1, kind: AppState, metadata: {name: shop, ` + metadata + `}, ` + fields + `}`
-	_, err := cluster.AppStates.AppStates(namespace).Patch(t.Context(), "shop", types.ApplyPatchType, []byte(manifest), metav1.PatchOptions{FieldManager: manager})
+	_, err := cluster(t).AppStates.AppStates(namespace).Patch(t.Context(), "shop", types.ApplyPatchType, []byte(manifest), metav1.PatchOptions{FieldManager: manager})
 	require.NoError(t, err)
 	return namespace
 }
@@ -72,7 +72,7 @@ func shop(t *testing.T, manager, metadata, fields string) string {
 func patch(t *testing.T, namespace, manager, text string, subresource ...string) {
 	body, err := yaml.YAMLToJSON([]byte(text))
 	require.NoError(t, err)
-	_, err = cluster.AppStates.AppStates(namespace).Patch(t.Context(), "shop", types.MergePatchType, body, metav1.PatchOptions{FieldManager: manager}, subresource...)
+	_, err = cluster(t).AppStates.AppStates(namespace).Patch(t.Context(), "shop", types.MergePatchType, body, metav1.PatchOptions{FieldManager: manager}, subresource...)
 	require.NoError(t, err)
 }
 
@@ -82,12 +82,12 @@ const (
 )
 
 func TestTheShippedInstallationPassesAndHasNoPolicyThatIsNotChecked(t *testing.T) {
-	namespace := cluster.Namespace(t)
+	namespace := cluster(t).Namespace(t)
 	// The server publishes the schema a moment after it starts to serve the resource.
 	require.Eventually(t, func() bool { return findings(t, namespace, "crds", 0) == "" }, testenv.Patience, testenv.Poll)
 	assert.Empty(t, findings(t, namespace, "policies", 0))
 
-	list, err := cluster.Kube.AdmissionregistrationV1().ValidatingAdmissionPolicies().List(t.Context(), metav1.ListOptions{})
+	list, err := cluster(t).Kube.AdmissionregistrationV1().ValidatingAdmissionPolicies().List(t.Context(), metav1.ListOptions{})
 	require.NoError(t, err)
 	shipped := map[string]int{}
 	for _, policy := range list.Items {
@@ -104,7 +104,7 @@ func TestAControllerThatIsGoneIsFoundThoughStatusSaysReady(t *testing.T) {
 	patch(t, namespace, "appstate", `status: {conditions: [`+readyNow+`]}`, "status")
 	assert.Regexp(t, `^warning: no Lease shows`, findings(t, namespace, "controller", 0))
 
-	leases := cluster.Kube.CoordinationV1().Leases(cluster.Namespace(t))
+	leases := cluster(t).Kube.CoordinationV1().Leases(cluster(t).Namespace(t))
 	lease, err := leases.Create(t.Context(), &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Name: controllerLease}, Spec: coordinationv1.LeaseSpec{HolderIdentity: new("pod"), RenewTime: new(metav1.NowMicro())},
 	}, metav1.CreateOptions{})
@@ -152,12 +152,12 @@ func TestAppStateThatCannotBeReadDoesNotEndTheExamination(t *testing.T) {
 func TestConfigMapThatTrailsABusyAppStateIsNoProblem(t *testing.T) {
 	namespace := shop(t, "git", "", `spec: {projections: [{name: c, keys: [count]}]}, data: {count: "1"}`)
 	patch(t, namespace, "appstate", `status: {conditions: [`+readyNow+`]}`, "status")
-	_, err := cluster.Kubectl(t.Context(), `{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {volumes: [{name: v, configMap: {name: c}}],
+	_, err := cluster(t).Kubectl(t.Context(), `{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {volumes: [{name: v, configMap: {name: c}}],
   containers: [{name: app, image: app, volumeMounts: [{name: v, mountPath: /v}]}]}}`, "create", "-n", namespace, "-f-")
 	require.NoError(t, err)
 	assert.Regexp(t, `^problem: pod web runs on an old value of "count"`, findings(t, namespace, "consumers", 0))
 
-	busy := rest.CopyConfig(cluster.Config)
+	busy := rest.CopyConfig(cluster(t).Config)
 	busy.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return faults.RoundTripper(func(r *http.Request) (*http.Response, error) {
 			if strings.HasSuffix(r.URL.Path, "/pods") {
@@ -189,7 +189,7 @@ func TestSizeNearALimitNamesTheHeaviestKeys(t *testing.T) {
 func TestMissingAndAlteredSegmentsAreFound(t *testing.T) {
 	namespace := shop(t, "git", "", `spec: {packed: [jobs/]}, data: {jobs/7: x}`)
 	assert.Regexp(t, `^warning: spec.packed has \["jobs/"\], but the keys under \[\] are packed`, findings(t, namespace, "packed", 0))
-	st, err := store.Open(t.Context(), cluster.Config, namespace, "shop")
+	st, err := store.Open(t.Context(), cluster(t).Config, namespace, "shop")
 	require.NoError(t, err)
 	_, err = st.Put(t.Context(), "jobs/large", make([]byte, 1<<20))
 	require.NoError(t, errors.Join(err, st.Compact(t.Context())))
@@ -200,26 +200,26 @@ func TestMissingAndAlteredSegmentsAreFound(t *testing.T) {
 	assert.Regexp(t, `^warning: its segments do not have its labels`, findings(t, namespace, "packed", 0))
 	patch(t, namespace, "git", `metadata: {labels: null}`)
 
-	_, err = cluster.Kubectl(t.Context(), "", "annotate", "appstatesegments", "--all", "-n", namespace, "appstate.dev/allow-deletion=true")
+	_, err = cluster(t).Kubectl(t.Context(), "", "annotate", "appstatesegments", "--all", "-n", namespace, "appstate.dev/allow-deletion=true")
 	require.NoError(t, err)
-	names, err := cluster.Kubectl(t.Context(), "", "delete", "appstatesegments", "--all", "-n", namespace, "-o", "name")
+	names, err := cluster(t).Kubectl(t.Context(), "", "delete", "appstatesegments", "--all", "-n", namespace, "-o", "name")
 	require.NoError(t, err)
 	name := "shop." + engine.Of(st).Snapshot().Object().Keys.Packed.Runs[0].ID.Suffix(0)
 	assert.Regexp(t, `^problem: .* missing or altered: .*"`+name+`".*\n$`, findings(t, namespace, "packed", 0))
 
 	for name := range strings.FieldsSeq(strings.ReplaceAll(names, "appstatesegment.appstate.dev/", "")) {
-		_, err = cluster.Kubectl(t.Context(), `{apiVersion: appstate.dev/v1alpha1, kind: AppStateSegment, metadata: {name: `+name+`}, data: AAAA}`,
+		_, err = cluster(t).Kubectl(t.Context(), `{apiVersion: appstate.dev/v1alpha1, kind: AppStateSegment, metadata: {name: `+name+`}, data: AAAA}`,
 			"create", "-n", namespace, "-f-")
 		require.NoError(t, err)
 	}
-	report, err := Examine(t.Context(), cluster.Config, Options{Namespace: namespace, Name: "shop"})
+	report, err := Examine(t.Context(), cluster(t).Config, Options{Namespace: namespace, Name: "shop"})
 	require.NoError(t, err)
 	assert.Regexp(t, `missing or altered: .*--drop-missing`, fmt.Sprint(report.Findings))
 }
 
 func TestPackedKeysNearTheirLimitAreNamed(t *testing.T) {
 	namespace := shop(t, "git", "", `spec: {packed: [""], writeBudget: 0, protected: false}`)
-	st, err := store.Open(t.Context(), cluster.Config, namespace, "shop")
+	st, err := store.Open(t.Context(), cluster(t).Config, namespace, "shop")
 	require.NoError(t, err)
 	for key, mebibytes := range map[string]int{"a": 12, "b": 15, "c": 13, "d": 14} {
 		_, err = st.Put(t.Context(), key, make([]byte, mebibytes<<20))
@@ -228,7 +228,7 @@ func TestPackedKeysNearTheirLimitAreNamed(t *testing.T) {
 	require.NoError(t, st.Compact(t.Context()))
 	st.Close()
 	assert.Regexp(t, `^warning: it is at 84% of its 64 MiB .* "b" .* "d" .* "c" `, findings(t, namespace, "packed", 0))
-	require.NoError(t, cluster.AppStates.AppStates(namespace).Delete(t.Context(), "shop", metav1.DeleteOptions{}))
+	require.NoError(t, cluster(t).AppStates.AppStates(namespace).Delete(t.Context(), "shop", metav1.DeleteOptions{}))
 }
 
 func TestWriteRateIsHeldAgainstTheBudget(t *testing.T) {
@@ -241,7 +241,7 @@ func TestWriteRateIsHeldAgainstTheBudget(t *testing.T) {
 	assert.Regexp(t, `^warning: .* no write budget`, findings(t, namespace, "write-rate", 0))
 
 	namespace = shop(t, "git", "", `spec: {writeBudget: 1}`)
-	st, err := store.Open(t.Context(), cluster.Config, namespace, "shop")
+	st, err := store.Open(t.Context(), cluster(t).Config, namespace, "shop")
 	require.NoError(t, err)
 	defer st.Close()
 	_, err = st.Put(t.Context(), "k", make([]byte, 2000))
@@ -252,7 +252,7 @@ func TestWriteRateIsHeldAgainstTheBudget(t *testing.T) {
 
 func TestALeaderIsDeadOnceItsHeartbeatHasStoodStill(t *testing.T) {
 	namespace := shop(t, "git", "", `spec: {}`)
-	st, err := store.Open(t.Context(), cluster.Config, namespace, "shop")
+	st, err := store.Open(t.Context(), cluster(t).Config, namespace, "shop")
 	require.NoError(t, err)
 	defer st.Close()
 	require.NoError(t, election.Run(t.Context(), st, election.Config{Identity: "shop-0"}, func(context.Context, *election.Term) error {

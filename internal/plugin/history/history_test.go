@@ -50,9 +50,9 @@ func TestARollbackThatRacesAnotherWriteOverwritesNothing(t *testing.T) {
 			plan, err := h.Plan(keysOf(st), to, nil)
 			require.NoError(t, err)
 			put(t, st, write[0], write[1])
-			before := keysOf(st).List("")
+			before := st.Snapshot().List("")
 			assert.ErrorAs(t, engine.Of(st).Apply(t.Context(), engine.Ordinary, plan.Apply), new(ChangedError), name)
-			assert.Equal(t, before, keysOf(st).List(""), name)
+			assert.Equal(t, before, st.Snapshot().List(""), name)
 		}
 	}
 }
@@ -76,7 +76,7 @@ func TestARollbackOfNamedKeysIgnoresTheOthersAndReservedOnes(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []string{`no revision has the value that this replaces in "busy"`}, plan.Warnings)
 	require.NoError(t, engine.Of(st).Apply(t.Context(), engine.Ordinary, plan.Apply))
-	assert.Len(t, keysOf(st).List(v1alpha1.ReservedPrefix), 1)
+	assert.Len(t, st.Snapshot().List(v1alpha1.ReservedPrefix), 1)
 }
 
 func TestARollbackWorksWithTodaysDefaults(t *testing.T) {
@@ -144,7 +144,7 @@ func TestARollbackLeavesKeysThatExpireUnlessOneReplacedARecordedValue(t *testing
 	assert.Equal(t, []string{`no revision has the value that this replaces in "flag"`}, plan.Warnings)
 	require.NoError(t, engine.Of(st).Apply(t.Context(), engine.Ordinary, plan.Apply))
 	assert.Equal(t, values{"mode": {Data: "good"}, "flag": {Data: "off"}}, h.Present(keysOf(st)).Values)
-	assert.Equal(t, []store.Entry{code}, keysOf(st).List("code"))
+	assert.Equal(t, []store.Entry{code}, st.Snapshot().List("code"))
 }
 
 func keysOf(st *store.Store) *state.Keys { return &engine.Of(st).Snapshot().Object().Keys }

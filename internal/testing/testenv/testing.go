@@ -2,10 +2,9 @@ package testenv
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -26,39 +25,56 @@ const (
 	Poll = 10 * time.Millisecond
 )
 
-// Main is the body of a TestMain: it calls [Run], and exits.
-func Main(m *testing.M, cluster **Cluster, setup ...func(*Cluster, context.Context) error) {
-	os.Exit(Run(m, cluster, setup...))
+// shared is the cluster of one package's tests.
+var shared struct {
+	setup   []func(*Cluster, context.Context) error
+	start   sync.Once
+	cluster *Cluster
+	err     error
 }
 
-// Run starts a cluster, stores it in *cluster, runs the setup steps and the tests, stops it,
-// and returns the exit code. A fuzz target gets no cluster.
-func Run(m *testing.M, cluster **Cluster, setup ...func(*Cluster, context.Context) error) int {
-	// go test kills a fuzz worker that is slow to exit, and then waits for ever on the pipes
-	// that the worker's servers inherited.
-	if slices.Contains(os.Args, "-test.fuzzworker") {
-		return m.Run()
-	}
-	// Unzipping large replies is slow under the race detector, and loopback gains nothing by it.
-	// The benchmarks, the robustness run and the tests with pods get compressed replies.
-	c, err := Start("APIResponseCompression=false")
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		return 1
-	}
-	*cluster = c
-	for _, step := range setup {
-		if err := step(c, context.Background()); err != nil {
-			fmt.Fprintln(os.Stderr, errors.Join(err, c.Stop()))
+// Main is the body of a TestMain: it calls [Run], and exits.
+func Main(m *testing.M, setup ...func(*Cluster, context.Context) error) { os.Exit(Run(m, setup...)) }
+
+// Run runs the tests, stops the cluster if one of them has started it, and returns the exit code.
+// The setup steps follow the cluster's start.
+func Run(m *testing.M, setup ...func(*Cluster, context.Context) error) int {
+	shared.setup = setup
+	code := m.Run()
+	if shared.cluster != nil {
+		if err := shared.cluster.Stop(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
 			return 1
 		}
 	}
-	code := m.Run()
-	if err := c.Stop(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		return 1
-	}
 	return code
+}
+
+// SkipIfShort leaves a test that starts servers or builds programs out of make quick.
+func SkipIfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it needs more than this process")
+	}
+}
+
+// Shared returns the cluster that the tests under [Run] share, and starts it for the first who asks.
+// With -short it skips the test.
+func Shared(t testing.TB) *Cluster {
+	t.Helper()
+	SkipIfShort(t)
+	shared.start.Do(func() {
+		// Unzipping large replies is slow under the race detector, and loopback gains nothing by it.
+		// The benchmarks, the robustness run and the tests with pods get compressed replies.
+		shared.cluster, shared.err = Start("APIResponseCompression=false")
+		for _, step := range shared.setup {
+			if shared.err == nil {
+				shared.err = step(shared.cluster, context.Background())
+			}
+		}
+	})
+	require.NoError(t, shared.err)
+	return shared.cluster
 }
 
 // Namespace creates a namespace for one test.

@@ -21,8 +21,7 @@ type LeaderApplyConfiguration struct {
 	// addresses are what the leader published in this term, by name: at most 16,
 	// of up to 1,024 characters each.
 	Addresses map[string]string `json:"addresses,omitempty"`
-	// Term, with a capital, is set while the AppState has packed keys. Programs that do
-	// not know them fail to read it, where they would otherwise take those keys for absent.
+	// Term, with a capital, means nothing. Some stored AppStates with packed keys have it.
 	Guard *string `json:"Term,omitempty"`
 }
 

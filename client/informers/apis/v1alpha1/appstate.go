@@ -12,45 +12,16 @@ import (
 	apisv1alpha1 "github.com/appstate-dev/appstate/client/listers/apis/v1alpha1"
 	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	runtime "k8s.io/apimachinery/pkg/runtime"
-	schema "k8s.io/apimachinery/pkg/runtime/schema"
 	watch "k8s.io/apimachinery/pkg/watch"
 	cache "k8s.io/client-go/tools/cache"
 )
 
 // AppStateInformer provides access to a shared informer and lister for
-// AppStates. Prefer using the type-safe variant (see [TypedAppStateInformer]).
+// AppStates.
 type AppStateInformer interface {
 	Informer() cache.SharedIndexInformer
 	Lister() apisv1alpha1.AppStateLister
 }
-
-// TypedAppStateInformer provides access to a shared informer and lister for
-// AppStates, including the type-safe TypedInformer variant.
-// It is a superset of AppStateInformer.
-type TypedAppStateInformer interface {
-	Informer() cache.SharedIndexInformer
-	TypedInformer() AppStateIndexInformer
-	Lister() apisv1alpha1.AppStateLister
-}
-
-// AppStateIndexInformer is a wrapper around the underlying [cache.SharedIndexInformer]
-// with type-safe variants of several methods.
-type AppStateIndexInformer cache.TypedSharedIndexInformer[*appstateapisv1alpha1.AppState]
-
-// AppStateHandlerFuncs is a specialization of [cache.TypedResourceEventHandlerFuncs] for AppState.
-type AppStateHandlerFuncs = cache.TypedResourceEventHandlerFuncs[*appstateapisv1alpha1.AppState]
-
-// AppStateDetailedHandlerFuncs is a specialization of [cache.TypedResourceEventHandlerDetailedFuncs] for AppState.
-type AppStateDetailedHandlerFuncs = cache.TypedResourceEventHandlerDetailedFuncs[*appstateapisv1alpha1.AppState]
-
-// AppStateFilteringHandler is a specialization of [cache.TypedFilteringResourceEventHandler] for AppState.
-type AppStateFilteringHandler = cache.TypedFilteringResourceEventHandler[*appstateapisv1alpha1.AppState]
-
-// AppStateIndexers is a specialization of [cache.TypedIndexers] for AppState.
-type AppStateIndexers = cache.TypedIndexers[*appstateapisv1alpha1.AppState]
-
-// DeletedAppState is a specialization of [cache.DeletedObject] for AppState.
-type DeletedAppState = cache.DeletedObject[*appstateapisv1alpha1.AppState]
 
 type appStateInformer struct {
 	factory          internalinterfaces.SharedInformerFactory
@@ -61,132 +32,55 @@ type appStateInformer struct {
 // NewAppStateInformer constructs a new informer for AppState type.
 // Always prefer using an informer factory to get a shared informer instead of getting an independent
 // one. This reduces memory footprint and number of connections to the server.
-// If you really need an independent one, prefer using the type-safe variant (see [NewTypedAppStateInformer]).
 func NewAppStateInformer(client versioned.Interface, namespace string, resyncPeriod time.Duration, indexers cache.Indexers) cache.SharedIndexInformer {
-	return NewAppStateInformerWithOptions(client, namespace, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: indexers})
-}
-
-// NewTypedAppStateInformer constructs a new informer for AppState type.
-// Always prefer using an informer factory to get a shared informer instead of getting an independent
-// one. This reduces memory footprint and number of connections to the server.
-func NewTypedAppStateInformer(client versioned.Interface, namespace string, resyncPeriod time.Duration, indexers AppStateIndexers) AppStateIndexInformer {
-	return NewTypedAppStateInformerWithOptions(client, namespace, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: cache.TypedIndexersToIndexers(indexers)})
+	return NewFilteredAppStateInformer(client, namespace, resyncPeriod, indexers, nil)
 }
 
 // NewFilteredAppStateInformer constructs a new informer for AppState type.
 // Always prefer using an informer factory to get a shared informer instead of getting an independent
 // one. This reduces memory footprint and number of connections to the server.
-// If you really need an independent one, prefer using the type-safe variant (see [NewTypedFilteredAppStateInformer]).
 func NewFilteredAppStateInformer(client versioned.Interface, namespace string, resyncPeriod time.Duration, indexers cache.Indexers, tweakListOptions internalinterfaces.TweakListOptionsFunc) cache.SharedIndexInformer {
-	return NewTypedAppStateInformerWithOptions(client, namespace, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: indexers, TweakListOptions: tweakListOptions})
-}
-
-// NewTypedFilteredAppStateInformer constructs a new informer for AppState type.
-// Always prefer using an informer factory to get a shared informer instead of getting an independent
-// one. This reduces memory footprint and number of connections to the server.
-func NewTypedFilteredAppStateInformer(client versioned.Interface, namespace string, resyncPeriod time.Duration, indexers AppStateIndexers, tweakListOptions internalinterfaces.TweakListOptionsFunc) AppStateIndexInformer {
-	return NewTypedAppStateInformerWithOptions(client, namespace, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: cache.TypedIndexersToIndexers(indexers), TweakListOptions: tweakListOptions})
-}
-
-// NewAppStateInformerWithOptions constructs a new informer for AppState type with additional options.
-// Always prefer using an informer factory to get a shared informer instead of getting an independent
-// one. This reduces memory footprint and number of connections to the server.
-// If you really need an independent one, prefer using the type-safe variant (see [NewTypedAppStateInformerWithOptions]).
-func NewAppStateInformerWithOptions(client versioned.Interface, namespace string, options internalinterfaces.InformerOptions) cache.SharedIndexInformer {
-	return NewTypedAppStateInformerWithOptions(client, namespace, options)
-}
-
-// NewTypedAppStateInformerWithOptions constructs a new informer for AppState type with additional options.
-// Always prefer using an informer factory to get a shared informer instead of getting an independent
-// one. This reduces memory footprint and number of connections to the server.
-func NewTypedAppStateInformerWithOptions(client versioned.Interface, namespace string, options internalinterfaces.InformerOptions) AppStateIndexInformer {
-	gvr := schema.GroupVersionResource{Group: "appstate.dev", Version: "v1alpha1", Resource: "appstates"}
-	identifier := options.InformerName.WithResource(gvr)
-	tweakListOptions := options.TweakListOptions
-	return cache.NewTypedSharedIndexInformer[*appstateapisv1alpha1.AppState](cache.NewSharedIndexInformerWithOptions(
+	return cache.NewSharedIndexInformer(
 		cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
-			ListFunc: func(opts v1.ListOptions) (runtime.Object, error) {
+			ListFunc: func(options v1.ListOptions) (runtime.Object, error) {
 				if tweakListOptions != nil {
-					tweakListOptions(&opts)
+					tweakListOptions(&options)
 				}
-				return client.AppStateV1alpha1().AppStates(namespace).List(context.Background(), opts)
+				return client.AppStateV1alpha1().AppStates(namespace).List(context.Background(), options)
 			},
-			WatchFunc: func(opts v1.ListOptions) (watch.Interface, error) {
+			WatchFunc: func(options v1.ListOptions) (watch.Interface, error) {
 				if tweakListOptions != nil {
-					tweakListOptions(&opts)
+					tweakListOptions(&options)
 				}
-				return client.AppStateV1alpha1().AppStates(namespace).Watch(context.Background(), opts)
+				return client.AppStateV1alpha1().AppStates(namespace).Watch(context.Background(), options)
 			},
-			ListWithContextFunc: func(ctx context.Context, opts v1.ListOptions) (runtime.Object, error) {
+			ListWithContextFunc: func(ctx context.Context, options v1.ListOptions) (runtime.Object, error) {
 				if tweakListOptions != nil {
-					tweakListOptions(&opts)
+					tweakListOptions(&options)
 				}
-				return client.AppStateV1alpha1().AppStates(namespace).List(ctx, opts)
+				return client.AppStateV1alpha1().AppStates(namespace).List(ctx, options)
 			},
-			WatchFuncWithContext: func(ctx context.Context, opts v1.ListOptions) (watch.Interface, error) {
+			WatchFuncWithContext: func(ctx context.Context, options v1.ListOptions) (watch.Interface, error) {
 				if tweakListOptions != nil {
-					tweakListOptions(&opts)
+					tweakListOptions(&options)
 				}
-				return client.AppStateV1alpha1().AppStates(namespace).Watch(ctx, opts)
+				return client.AppStateV1alpha1().AppStates(namespace).Watch(ctx, options)
 			},
 		}, client),
 		&appstateapisv1alpha1.AppState{},
-		cache.SharedIndexInformerOptions{
-			ResyncPeriod: options.ResyncPeriod,
-			Indexers:     options.Indexers,
-			Identifier:   identifier,
-		},
-	))
+		resyncPeriod,
+		indexers,
+	)
 }
 
 func (f *appStateInformer) defaultInformer(client versioned.Interface, resyncPeriod time.Duration) cache.SharedIndexInformer {
-	return NewTypedAppStateInformerWithOptions(client, f.namespace, internalinterfaces.InformerOptions{ResyncPeriod: resyncPeriod, Indexers: cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}, InformerName: f.factory.InformerName(), TweakListOptions: f.tweakListOptions})
+	return NewFilteredAppStateInformer(client, f.namespace, resyncPeriod, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}, f.tweakListOptions)
 }
 
 func (f *appStateInformer) Informer() cache.SharedIndexInformer {
-	return f.TypedInformer()
-}
-
-func (f *appStateInformer) TypedInformer() AppStateIndexInformer {
-	return cache.NewTypedSharedIndexInformer[*appstateapisv1alpha1.AppState](f.factory.InformerFor(&appstateapisv1alpha1.AppState{}, f.defaultInformer))
+	return f.factory.InformerFor(&appstateapisv1alpha1.AppState{}, f.defaultInformer)
 }
 
 func (f *appStateInformer) Lister() apisv1alpha1.AppStateLister {
 	return apisv1alpha1.NewAppStateLister(f.Informer().GetIndexer())
-}
-
-// ToTypedAppStateInformer converts an untyped informer into a TypedAppStateInformer.
-//
-// WARNING: this conversion is only safe if the informer handles objects of type
-// *AppState. If that is not the case, calling type-safe methods of the returned
-// TypedAppStateInformer leads to runtime panics. A safer alternative is to pass
-// around a TypedAppStateInformer instances that was obtained from a
-// SharedInformerFactory.
-func ToTypedAppStateInformer(informer AppStateInformer) TypedAppStateInformer {
-	if informer, ok := informer.(TypedAppStateInformer); ok {
-		return informer
-	}
-	return &appStateTypedInformerAdapter{informer}
-}
-
-type appStateTypedInformerAdapter struct {
-	AppStateInformer
-}
-
-func (a *appStateTypedInformerAdapter) TypedInformer() AppStateIndexInformer {
-	return cache.NewTypedSharedIndexInformer[*appstateapisv1alpha1.AppState](a.Informer())
-}
-
-// ToAppStateIndexInformer converts an untyped informer into a AppStateIndexInformer.
-//
-// WARNING: this conversion is only safe if the informer handles objects of type
-// *AppState. If that is not the case, calling type-safe methods of the returned
-// AppStateIndexInformer leads to runtime panics. A safer alternative is to pass
-// around a AppStateIndexInformer instances that was obtained from a
-// SharedInformerFactory.
-func ToAppStateIndexInformer(informer cache.SharedIndexInformer) AppStateIndexInformer {
-	if informer, ok := informer.(AppStateIndexInformer); ok {
-		return informer
-	}
-	return cache.NewTypedSharedIndexInformer[*appstateapisv1alpha1.AppState](informer)
 }

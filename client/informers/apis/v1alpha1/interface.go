@@ -9,7 +9,7 @@ import (
 // Interface provides access to all the informers in this group version.
 type Interface interface {
 	// AppStates returns a AppStateInformer.
-	AppStates() TypedAppStateInformer
+	AppStates() AppStateInformer
 }
 
 type version struct {
@@ -23,7 +23,7 @@ func New(f internalinterfaces.SharedInformerFactory, namespace string, tweakList
 	return &version{factory: f, namespace: namespace, tweakListOptions: tweakListOptions}
 }
 
-// AppStates returns a TypedAppStateInformer.
-func (v *version) AppStates() TypedAppStateInformer {
+// AppStates returns a AppStateInformer.
+func (v *version) AppStates() AppStateInformer {
 	return &appStateInformer{factory: v.factory, namespace: v.namespace, tweakListOptions: v.tweakListOptions}
 }

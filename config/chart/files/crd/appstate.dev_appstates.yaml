@@ -180,9 +180,8 @@ spec:
               in the Lease NAME.appstate.dev. Once set, it cannot be removed.
             properties:
               Term:
-                description: |-
-                  Term, with a capital, is set while the AppState has packed keys. Programs that do
-                  not know them fail to read it, where they would otherwise take those keys for absent.
+                description: Term, with a capital, means nothing. Some stored AppStates
+                  with packed keys have it.
                 maxLength: 64
                 type: string
               addresses:
@@ -393,6 +392,7 @@ spec:
                             - message: must be a whole number
                               rule: self >= 0
                           field:
+                            default: ""
                             description: |-
                               field is a JSON Pointer, such as /db/host, into the value. A scalar is
                               projected as it was written, an object or a list as JSON. Without field the
@@ -420,6 +420,7 @@ spec:
                             minLength: 1
                             type: string
                           required:
+                            default: false
                             description: |-
                               required makes an absent key or field an error, and the ConfigMap keeps its
                               last content. By default the item is left out, with a warning if only the
@@ -537,6 +538,7 @@ spec:
                       - message: must be a whole number
                         rule: self <= 9223372036854775807
                     readOnly:
+                      default: false
                       description: 'readOnly means that only the key''s default counts:
                         no writer can override it.'
                       type: boolean
@@ -797,8 +799,7 @@ spec:
         - message: 'this AppState has packed keys, which this writer does not know:
             upgrade it'
           rule: '!has(self.extensions) || !has(self.extensions.packed) || has(self.ledger)
-            && self.ledger.sequence == self.extensions.sequence && has(self.leader)
-            && has(self.leader.Term)'
+            && self.ledger.sequence == self.extensions.sequence'
         - fieldPath: .data
           message: 'a key under a packed prefix must not be in data: write it with
             kubectl appstate set'

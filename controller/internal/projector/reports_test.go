@@ -9,8 +9,8 @@ import (
 	"github.com/appstate-dev/appstate/controller/internal/stored"
 )
 
-func reported() (*pacer, *stored.AppState, time.Time) {
-	p, state := &pacer{}, &stored.AppState{}
+func reported() (*reports, *stored.AppState, time.Time) {
+	p, state := &reports{}, &stored.AppState{}
 	p.reported(state)
 	state.Generation++
 	return p, state, time.Now()
@@ -38,7 +38,7 @@ func TestStatusIsDueEveryTenSecondsUnderConstantWrites(t *testing.T) {
 func TestStatusIsDueAtOnceForANewSpecOrVerdict(t *testing.T) {
 	p, state, now := reported()
 	assert.Zero(t, p.delay(state, true, now))
-	assert.Zero(t, (&pacer{}).delay(state, false, now))
+	assert.Zero(t, (&reports{}).delay(state, false, now))
 	state.SpecHash++
 	assert.Zero(t, p.delay(state, false, now))
 }

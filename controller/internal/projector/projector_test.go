@@ -3,6 +3,7 @@ package projector
 import (
 	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -21,17 +22,20 @@ import (
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
 
-var cluster *testenv.Cluster
+var cluster = testenv.Shared
 
-func TestMain(m *testing.M) { testenv.Main(m, &cluster) }
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 func TestOnlyAPassThatWroteAndHadFallenBehindDelaysTheNext(t *testing.T) {
-	var r throttle
-	now := time.Now()
+	synctest.Test(t, testRest)
+}
+
+func testRest(t *testing.T) {
+	var r tracker
 	pass := func(generation int64, wrote bool, took time.Duration) time.Duration {
-		now = now.Add(time.Minute)
-		r.note(generation, wrote, now.Add(-took), now)
-		return max(0, r.until.Sub(now))
+		time.Sleep(time.Minute)
+		r.restIfBehind(generation, wrote, time.Now().Add(-took))
+		return max(0, time.Until(r.pace.RestUntil()))
 	}
 	assert.Zero(t, pass(7, true, time.Millisecond), "the first")
 	assert.Zero(t, pass(8, true, time.Millisecond), "in step")
@@ -64,24 +68,24 @@ func TestAWriteFromTheLiveCopyDelaysTheNextPass(t *testing.T) {
 	scheme := runtime.NewScheme()
 	require.NoError(t, corev1.AddToScheme(scheme))
 	require.NoError(t, stored.AddToScheme(scheme))
-	live, err := client.New(cluster.Config, client.Options{Scheme: scheme})
+	live, err := client.New(cluster(t).Config, client.Options{Scheme: scheme})
 	require.NoError(t, err)
 	state := &v1alpha1.AppState{
-		ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Namespace(t), Name: "busy"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: cluster(t).Namespace(t), Name: "busy"},
 		Spec:       v1alpha1.AppStateSpec{Projections: []v1alpha1.Projection{{Name: "busy", Keys: []string{"*"}}}},
 	}
-	states := cluster.AppStates.AppStates(state.Namespace)
+	states := cluster(t).AppStates.AppStates(state.Namespace)
 	state, err = states.Create(t.Context(), state, metav1.CreateOptions{})
 	require.NoError(t, err)
 	name := client.ObjectKeyFromObject(state)
 	first := &stored.AppState{}
 	require.NoError(t, live.Get(t.Context(), name, first))
-	blocks, err := content.NewCache(cluster.Config, content.MaxBytes)
+	blocks, err := content.NewCache(cluster(t).Config, content.MaxBytes)
 	require.NoError(t, err)
 	r := &reconciler{client: stuckCache{live, first}, live: live, blocks: blocks, recorder: &events.FakeRecorder{}}
 
-	// throttledUntil commits the values, reconciles once, and returns the end of the delay.
-	throttledUntil := func(values ...string) time.Time {
+	// restsUntil commits the values, reconciles once, and returns the end of the delay.
+	restsUntil := func(values ...string) time.Time {
 		for _, value := range values {
 			_, err := states.Patch(t.Context(), state.Name, types.MergePatchType, []byte(`{"data":{"k":"`+value+`"}}`), metav1.PatchOptions{})
 			require.NoError(t, err)
@@ -91,9 +95,9 @@ func TestAWriteFromTheLiveCopyDelaysTheNextPass(t *testing.T) {
 		var projected corev1.ConfigMap
 		require.NoError(t, live.Get(t.Context(), name, &projected))
 		require.Equal(t, values[len(values)-1], projected.Data["k"])
-		return r.trackers.Of(name, state.UID).throttle.until
+		return r.trackers.Of(name, state.UID).pace.RestUntil()
 	}
-	assert.Zero(t, throttledUntil("a"))
-	assert.Zero(t, throttledUntil("b"), "in step")
-	assert.NotZero(t, throttledUntil("c", "d", "e"))
+	assert.Zero(t, restsUntil("a"))
+	assert.Zero(t, restsUntil("b"), "in step")
+	assert.NotZero(t, restsUntil("c", "d", "e"))
 }
