@@ -63,12 +63,12 @@ func TestSettingSpecTakesTheRightsToWriteConfigMaps(t *testing.T) {
 		_, err := as.Patch(t.Context(), "shop", types.ApplyPatchType, []byte(manifest(fields)), metav1.PatchOptions{FieldManager: "test", DryRun: dryRun})
 		return err
 	}
-	for _, spec := range []string{`spec: {projections: [{name: any}]}`, `spec: {writeBudget: 0}`} {
+	for _, spec := range []string{`spec: {projections: [{name: any}]}`, `spec: {writeBudget: 0}`, `spec: {packed: []}`} {
 		assertSpecRefused(t, create(app, spec), spec)
 		assertSpecRefused(t, create(creator, spec), spec)
 		assert.NoError(t, create(operator, spec))
 	}
-	for _, fields := range []string{`data: {k: v}`, `spec: {}`, `spec: {defaults: {}, projections: []}`} {
+	for _, fields := range []string{`data: {k: v}`, `spec: {}`} {
 		assert.NoError(t, create(app, fields), fields)
 	}
 }

@@ -72,7 +72,7 @@ func (c call) withdraw() <-chan error {
 // queued, and a lock is not reentrant: a second call by the same session waits too. A name
 // has up to 253 bytes of UTF-8 without control characters.
 //
-// ctx bounds only the wait. After any error nothing stays held or queued. Lock fails with
+// ctx bounds only the wait. After an error the request is withdrawn in the background. Lock fails with
 // [ErrEnded] if the session ends, and with [store.ErrTooLarge] if 1,000 wait already.
 func (s *Session) Lock(ctx context.Context, name string, opts ...LockOption) (*Lock, error) {
 	return s.lock(ctx, name, opts, func(c call) (bool, error) { return s.update(ctx, c.acquire) })

@@ -169,7 +169,7 @@ func TestNearTheManifestsBoundTheOldestRetiredSegmentsGoEarly(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		st, retire, deletions := retiringStore(t)
-		retired := func() []format.Names { return engine.Of(st).Snapshot().Object().Keys.Packed.Retired }
+		retired := func() []format.RunSegments { return engine.Of(st).Snapshot().Object().Keys.Packed.Retired }
 		for range 90 {
 			retire()
 		}

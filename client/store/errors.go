@@ -15,7 +15,8 @@ var (
 	ErrExists = outcome.ErrExists
 	// ErrVersionMismatch means that the condition [IfVersion] failed.
 	ErrVersionMismatch = outcome.ErrVersionMismatch
-	// ErrNotLeader means that the term or the grant of a fenced handle is over.
+	// ErrNotLeader means that the term or the grant of a fenced handle is over, or that the
+	// session of an [Ephemeral] put has ended.
 	ErrNotLeader = outcome.ErrNotLeader
 	// ErrTooLarge means that the write would pass a limit. [TooLargeError] has the numbers.
 	ErrTooLarge = outcome.ErrTooLarge

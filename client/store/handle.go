@@ -50,7 +50,8 @@ func (h *handle) List(ctx context.Context, prefix string) ([]Entry, error) {
 // returns nil. Otherwise nothing is written, and fn's error is returned as it is.
 //
 // fn is called on the caller's goroutine, and again if something that it read has changed
-// before the commit. Only its last call counts. It may be slow, and may use the store, but what it
+// before the commit. Only its last call counts, and other transactions' functions may be running
+// meanwhile. It may be slow, and may use the store, but what it
 // reads or writes other than through tx is no part of the transaction. If it changes a key in that
 // way which it has read through tx, it is called again and again until ctx ends.
 func (h *handle) Update(ctx context.Context, fn func(tx *Tx) error) error {

@@ -91,7 +91,7 @@ func (s *shop) hasNoGarbage() bool {
 	existing, garbage := map[string]bool{}, o.Garbage(time.Now())
 	for _, segment := range s.segments() {
 		id, _ := format.RunOfSegment("shop", segment.Name)
-		isRun := func(names format.Names) bool { return names.ID == id }
+		isRun := func(names format.RunSegments) bool { return names.ID == id }
 		if !slices.ContainsFunc(o.Keys.Packed.Retired, isRun) || slices.ContainsFunc(garbage, isRun) {
 			existing[segment.Name] = true
 		}

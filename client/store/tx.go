@@ -26,8 +26,7 @@ func (tx *Tx) List(prefix string) []Entry { return list(tx.inner(), tx.inner().L
 // at once with [ErrTooLarge].
 func (tx *Tx) Put(key string, value []byte, opts ...PutOption) error {
 	condition, lifetime := putOptions(opts)
-	_, err := tx.inner().Put(key, value, condition, lifetime)
-	return err
+	return tx.inner().Put(key, value, condition, lifetime)
 }
 
 // Delete removes what an app wrote to a key, which brings its default back if it

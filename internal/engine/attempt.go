@@ -17,6 +17,7 @@ const (
 	// spoiledBeforePriority is how many attempts may be in vain before that.
 	spoiledBeforePriority = 3
 	// Priority lasts for twice as long as the last attempt took to be found in vain, within these bounds.
+	// The time that an upload takes does not count.
 	minPriority = 250 * time.Millisecond
 	maxPriority = 10 * time.Second
 )
@@ -32,13 +33,15 @@ type attempts struct {
 	others int64
 	// spoiled counts the slow or large attempts that were in vain.
 	spoiled int
-	// endPriority is nil unless the transaction has had priority.
-	endPriority func()
+	// lapse ends the transaction's priority after a time. It is nil unless there has been one.
+	lapse    *time.Timer
+	lapsesIn time.Duration
 }
 
-// attempt calls the function on the draft that the last step was given.
+// attempt calls the function on the last step's draft. If a slow or large attempt was overtaken, it
+// may instead call it on a fresh read, or take priority and not call it yet.
 func (t *transaction) attempt(ctx context.Context) error {
-	overtaken := t.change != nil && (t.slow || t.upload != nil)
+	overtaken := t.change != nil && (t.slow || t.upload != nil || t.request.LostPlace())
 	if overtaken && !t.change.Writes() {
 		return t.attemptAsRead(ctx)
 	}
@@ -61,20 +64,20 @@ func (t *transaction) call(d *state.Draft) {
 // attemptAsRead calls a function that has written nothing on a linearizable state. If it again
 // writes nothing, its result stands whatever happens meanwhile.
 func (t *transaction) attemptAsRead(ctx context.Context) error {
-	t.request.Leave()
+	t.request.GiveUpPlace()
 	o, err := t.read(ctx)
 	if err != nil {
 		return err
 	}
-	t.call(o.Edit(t.draft.Terms))
+	t.call(o.Edit(t.draft.TxInfo))
 	if !t.change.Writes() {
 		t.finished, t.result = true, t.change.Err
 	}
 	return nil
 }
 
-// catchUpWithClock moves the transaction's time on, if a key that its function read has expired since.
-func (t *transaction) catchUpWithClock() {
+// advanceAsOf moves the transaction's time on, if a key that its function read has expired since.
+func (t *transaction) advanceAsOf() {
 	if t.change == nil {
 		return
 	}
@@ -99,17 +102,19 @@ type priorityHolder struct {
 
 // takePriority waits for its turn. It also asks other processes to pause, if they have been writing.
 func (t *transaction) takePriority(ctx context.Context) {
-	t.request.Leave()
+	t.request.GiveUpPlace()
 	t.dropPriority()
-	reads, duration := t.change, min(max(2*time.Since(t.began), minPriority), maxPriority)
-	contested := t.committer.OthersCommits() != t.others
-	t.change = nil
+	reads, contested := t.change, t.committer.OthersCommits() != t.others
+	t.change, t.lapsesIn = nil, min(max(2*time.Since(t.began), minPriority), maxPriority)
 	select {
 	case t.priority.turn <- struct{}{}:
 	case <-ctx.Done():
 		return
+	case <-t.Done():
+		return
 	}
-	ctx, t.endPriority = context.WithTimeout(ctx, duration)
+	ctx, end := context.WithCancel(ctx)
+	t.lapse = time.AfterFunc(t.lapsesIn, end)
 	p := &t.priority
 	p.holder.Store(&priorityHolder{transaction: t, reads: reads, over: ctx.Done()})
 	context.AfterFunc(ctx, func() {
@@ -117,14 +122,22 @@ func (t *transaction) takePriority(ctx context.Context) {
 		<-p.turn
 	})
 	if contested {
-		t.committer.PauseOthers(ctx, t.request)
+		t.committer.PauseOthers(ctx, t.request, t.lapsesIn)
 	}
 }
 
 func (t *transaction) dropPriority() {
-	if t.endPriority != nil {
-		t.endPriority()
+	if t.lapse != nil {
+		t.lapse.Reset(0)
 	}
+}
+
+// keepPriority stops the transaction's priority, if it has any, from lapsing until the result is called.
+func (t *transaction) keepPriority() (resume func()) {
+	if t.lapse == nil || !t.lapse.Stop() {
+		return func() {}
+	}
+	return func() { t.lapse.Reset(t.lapsesIn) }
 }
 
 // isSpoiledBy reports whether a transaction's draft writes what another, which has priority, reads.
@@ -133,10 +146,11 @@ func (p *priority) isSpoiledBy(t *transaction, d *state.Draft) bool {
 	return holder != nil && holder.transaction != t && holder.reads.SpoiledBy(d)
 }
 
-// await returns when the present priority is over, or ctx has ended.
-func (p *priority) await(ctx context.Context) {
-	if holder := p.holder.Load(); holder != nil {
+// yield returns when the present priority is over, ctx has ended or the engine is closed.
+func (t *transaction) yield(ctx context.Context) {
+	if holder := t.priority.holder.Load(); holder != nil {
 		select {
+		case <-t.Done():
 		case <-holder.over:
 		case <-ctx.Done():
 		}

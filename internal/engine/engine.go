@@ -1,7 +1,8 @@
 // Package engine reads and writes one AppState, for the client library and the plugin.
 //
 // An [Engine] has a replica of the AppState, a committer that writes it, and a packer that looks
-// after its segments. Calls go through a [Handle]. transaction.go has the way of every write.
+// after its segments. Calls go through a [Handle]. transaction.go has the way of every transaction.
+// The packer submits its own requests to the committer, and an election patches the AppState directly.
 package engine
 
 import (
@@ -175,8 +176,8 @@ func (e *Engine) DropDamaged(ctx context.Context) ([]format.Block, error) {
 	return dropped, e.Wrap("compact", classify(err))
 }
 
-// Load is what waits inside an engine.
-type Load struct {
+// Backlog is what waits inside an engine.
+type Backlog struct {
 	// Transactions counts those in the queue, and Retrying is the failure that holds them up, if any.
 	Transactions int
 	Retrying     error
@@ -184,8 +185,8 @@ type Load struct {
 	Snapshots, SnapshotBytes int
 }
 
-// Load returns the present load.
-func (e *Engine) Load() (l Load) {
+// Backlog is for tests.
+func (e *Engine) Backlog() (l Backlog) {
 	l.Transactions, l.Retrying = e.committer.Waiting()
 	l.Snapshots, l.SnapshotBytes = e.replica.Backlog()
 	return l

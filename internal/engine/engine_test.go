@@ -24,6 +24,7 @@ import (
 	"github.com/appstate-dev/appstate/client/store/storetest"
 	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/kube"
+	"github.com/appstate-dev/appstate/internal/state"
 	"github.com/appstate-dev/appstate/internal/testing/faults"
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
@@ -329,5 +330,40 @@ func TestQuickFunctionsOnOneKeyShareCommitsAndSlowOnesOnOtherKeysOverlap(t *test
 		assert.Less(t, all(func(_ int, tx *store.Tx) error { _, err := tx.Increment("count", 1); return err }), 8*writeTime)
 		assert.Equal(t, fmt.Sprint(callers), ours.value("count"))
 		assert.Less(t, all(func(i int, tx *store.Tx) error { time.Sleep(time.Second); return tx.Put(fmt.Sprint(i), nil) }), 2*time.Second)
+	})
+}
+
+func TestPriorityOutlastsAnUploadThatTakesLong(t *testing.T) {
+	withProcesses(t, func(t *testing.T, ours, _ process) {
+		ours.link.Always(segmentUploads, faults.Slow(8*time.Second))
+		defer ours.keepCounting("count")()
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+		defer cancel()
+		assert.NoError(t, ours.Update(ctx, func(tx *store.Tx) error {
+			count, _ := tx.Get("count")
+			return tx.Put("jobs/copy", mebibyte(string(count.Value)))
+		}))
+	})
+}
+
+func TestAnEditThatPanicsDoesSoInItsCallerAlone(t *testing.T) {
+	withProcesses(t, func(t *testing.T, ours, _ process) {
+		assert.Panics(t, func() {
+			_ = engine.Of(ours.Store).Apply(t.Context(), engine.Ordinary, func(*state.Draft) error { panic("a mistake") })
+		})
+		ours.put("k", "1")
+		assert.Equal(t, "1", ours.value("k"))
+	})
+}
+
+func TestAStoreClosesInVirtualTimeWhileItsFlushHangs(t *testing.T) {
+	withProcesses(t, func(t *testing.T, ours, _ process) {
+		ours.link.Always(segmentUploads, faults.Hang)
+		ours.put("jobs/flushed", string(mebibyte("")[:10<<10]))
+		time.Sleep(time.Second)
+		require.Positive(t, ours.link.Count(segmentUploads))
+		start := time.Now()
+		ours.Close()
+		assert.Equal(t, 2*time.Second, time.Since(start))
 	})
 }

@@ -18,8 +18,8 @@ import (
 // A key expires by a commit, which every open store tries to make. One that cannot, since it
 // may only read or the server is away, hides the key from its snapshots instead.
 const (
-	// expiryStep is the grain of the clock for expiry. Keys that expire within one share a commit.
-	expiryStep = 250 * time.Millisecond
+	// expiryGrain is the grain of the clock for expiry. Keys that expire within one share a commit.
+	expiryGrain = 250 * time.Millisecond
 	// hideAfter is how long snapshots wait for that commit.
 	hideAfter = 400 * time.Millisecond
 	// askAgainAfter is how long a store that was not allowed to commit believes that.
@@ -27,9 +27,9 @@ const (
 )
 
 // now returns a time that the API server's clock has reached.
-func (e *Engine) now() time.Time { return cmp.Or(e.server.Now(), time.Now()).Truncate(expiryStep) }
+func (e *Engine) now() time.Time { return cmp.Or(e.server.Now(), time.Now()).Truncate(expiryGrain) }
 
-func hasExpired(current *replica.State, now time.Time) bool {
+func hasExpired(current *replica.Published, now time.Time) bool {
 	return !current.NextExpiry.IsZero() && !current.NextExpiry.After(now)
 }
 
@@ -65,7 +65,7 @@ func (e *Engine) expireKeys(ctx context.Context) {
 	for e.awaitExpiry(ctx) {
 		stop := e.keepHiding(ctx)
 		// The first store to commit saves the others the trouble.
-		waiting.Sleep(ctx, rand.N(expiryStep))
+		waiting.Sleep(ctx, rand.N(expiryGrain))
 		removed, err := true, error(nil)
 		if now := e.now(); hasExpired(e.replica.Current(), now) {
 			removed, err = e.removeExpired(ctx, Ordinary, now)
@@ -74,7 +74,7 @@ func (e *Engine) expireKeys(ctx context.Context) {
 			backoff.Wait(ctx, err)
 		} else if backoff = (waiting.Backoff{}); !removed {
 			e.hideExpired()
-			waiting.Sleep(ctx, expiryStep)
+			waiting.Sleep(ctx, expiryGrain)
 		}
 		stop()
 	}
@@ -89,7 +89,7 @@ func (e *Engine) awaitExpiry(ctx context.Context) bool {
 			return true
 		} else if !current.NextExpiry.IsZero() {
 			// What is known of the server's clock may change, so a long wait is cut short.
-			due = time.After(min(max(current.NextExpiry.Sub(e.now())-expiryStep, expiryStep/5), time.Minute))
+			due = time.After(min(max(current.NextExpiry.Sub(e.now())-expiryGrain, expiryGrain/5), time.Minute))
 		}
 		select {
 		case <-due:

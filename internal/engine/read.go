@@ -49,7 +49,7 @@ func (e *Engine) refreshUnexpired(ctx context.Context) (*Snapshot, error) {
 	return current.Snapshot, nil
 }
 
-func (e *Engine) refresh(caller context.Context) (*replica.State, error) {
+func (e *Engine) refresh(caller context.Context) (*replica.Published, error) {
 	ctx, cancel := context.WithCancel(caller)
 	defer cancel()
 	defer context.AfterFunc(e.running, cancel)()

@@ -22,9 +22,9 @@ type transaction struct {
 	edit func(*state.Draft) error
 	fn   func(*state.Tx) error
 
-	// asOf is a time on the API server's clock. The transaction sees no key that has expired by then,
-	// and hides is whether that is because this store cannot remove them.
-	asOf  time.Time
+	// asOf is a time on the API server's clock. The transaction sees no key that has expired by then.
+	asOf time.Time
+	// hides is set once this store has failed to remove those keys. Steps then hide them.
 	hides bool
 	// caughtUp is whether it has waited for the upkeep of packed keys.
 	caughtUp bool
@@ -45,16 +45,16 @@ type transaction struct {
 type next int
 
 const (
-	// commitNow means that the draft is committed, or that the transaction ends with an error.
-	commitNow next = iota
+	// nothingFirst means that the step is final. Once Submit has returned nil, result is the outcome.
+	nothingFirst next = iota
 	// expireFirst removes the keys that have expired.
 	expireFirst
 	// attemptFirst calls fn, since it has left no change that holds on this state.
 	attemptFirst
 	// yieldFirst waits for a transaction that has priority, and has read what this one writes.
 	yieldFirst
-	// flushFirst makes room for packed keys, or does other upkeep that is overdue.
-	flushFirst
+	// upkeepFirst makes room for packed keys, or does other upkeep that is overdue.
+	upkeepFirst
 	// uploadFirst puts the writes in segments, since the journal cannot take them.
 	uploadFirst
 )
@@ -70,7 +70,7 @@ func (t *transaction) complete(ctx context.Context) error {
 			break
 		}
 		switch t.next {
-		case commitNow:
+		case nothingFirst:
 			if t.finished = true; t.result == nil && t.draft.Changed() {
 				t.packer.NoteWrite()
 			}
@@ -81,21 +81,28 @@ func (t *transaction) complete(ctx context.Context) error {
 		case attemptFirst:
 			err = t.attempt(ctx)
 		case yieldFirst:
-			t.priority.await(ctx)
-		case flushFirst:
+			t.yield(ctx)
+		case upkeepFirst:
 			err, t.caughtUp = t.packer.CatchUp(ctx, t.draft), true
 		case uploadFirst:
-			t.upload.Release()
-			t.upload, err = t.packer.Upload(ctx, t.urgency, t.draft)
-			t.ttlFrom = t.draft.TTLFrom
+			err = t.uploadWrites(ctx)
 		}
 	}
 	return err
 }
 
+// uploadWrites replaces the transaction's upload by one of the last step's writes.
+func (t *transaction) uploadWrites(ctx context.Context) (err error) {
+	defer t.keepPriority()()
+	t.upload.Release()
+	t.ttlFrom = t.draft.TTLFrom
+	t.upload, err = t.packer.Upload(ctx, t.urgency, t.draft)
+	return err
+}
+
 // end lets go of all that the transaction holds, even if fn has panicked.
 func (t *transaction) end() {
-	t.request.Leave()
+	t.request.GiveUpPlace()
 	t.upload.Release()
 	t.dropPriority()
 }
@@ -106,7 +113,7 @@ func (t *transaction) step(d *state.Draft) commit.Verdict {
 	switch t.next, t.result = t.write(d); {
 	case t.next == attemptFirst && !t.slow:
 		return commit.Lend
-	case t.next != commitNow:
+	case t.next != nothingFirst:
 		return commit.HandBack
 	case t.result != nil:
 		return commit.Reject
@@ -117,9 +124,9 @@ func (t *transaction) step(d *state.Draft) commit.Verdict {
 // write makes the transaction's edits in a draft, or says what must happen first.
 func (t *transaction) write(d *state.Draft) (next, error) {
 	if err := t.check(d.Base); err != nil {
-		return commitNow, t.Wrap("update", err)
+		return nothingFirst, t.Wrap("update", err)
 	}
-	if t.catchUpWithClock(); t.hides {
+	if t.advanceAsOf(); t.hides {
 		d.Hide(t.asOf)
 	} else if hasExpired(t.replica.Current(), t.asOf) && len(d.Expired(t.asOf)) > 0 {
 		return expireFirst, nil
@@ -137,7 +144,7 @@ func (t *transaction) write(d *state.Draft) (next, error) {
 		err = t.change.Err
 	}
 	if err == nil && !d.Changed() {
-		return commitNow, nil
+		return nothingFirst, nil
 	} else if err == nil {
 		err = t.Wrap("update", cmp.Or(d.Unwritable, d.CheckLimits()))
 	}
@@ -145,9 +152,9 @@ func (t *transaction) write(d *state.Draft) (next, error) {
 	switch {
 	// A write that data has no room for may fit once its keys are packed.
 	case (err == nil || errors.Is(err, outcome.ErrTooLarge)) && t.packer.Overdue(d, t.caughtUp):
-		return flushFirst, nil
+		return upkeepFirst, nil
 	case err != nil:
-		return commitNow, err
+		return nothingFirst, err
 	case t.urgency == Ordinary && t.priority.isSpoiledBy(t, d):
 		return yieldFirst, nil
 	case d.Overflows() && !t.upload.AttachTo(d):
@@ -157,5 +164,5 @@ func (t *transaction) write(d *state.Draft) (next, error) {
 	if d.Keys.Packed.Retired != nil {
 		t.packer.Tidy(d)
 	}
-	return commitNow, nil
+	return nothingFirst, nil
 }

@@ -125,7 +125,7 @@ func Of(object []byte) (*File, error) {
 
 // Object returns the JSON of the AppState to create, with AnnotationRestoring set to mark.
 // packed is the upload of [File.PackedRecords].
-func (f *File) Object(name, mark string, packed *format.Upload) ([]byte, error) {
+func (f *File) Object(name, mark string, packed *format.UploadedRun) ([]byte, error) {
 	s := stored{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: v1alpha1.Kind},
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: f.Labels, Annotations: withoutTransient(f.Annotations)},

@@ -96,7 +96,7 @@ func TestTheAnnotationsOfEachCommitAreNeitherSavedNorRestored(t *testing.T) {
 	// A file of version 1 may have them.
 	file, err = exportfile.Parse([]byte(`{"format":"appstate.dev/export","version":1,` + annotations + `}`))
 	require.NoError(t, err)
-	object, err := file.Object("shop", "mark", &format.Upload{})
+	object, err := file.Object("shop", "mark", &format.UploadedRun{})
 	require.NoError(t, err)
 	assert.Contains(t, string(object), `"annotations":{"appstate.dev/restoring":"mark","note":"kept"}`)
 }
@@ -124,7 +124,7 @@ func FuzzWhatIsAcceptedRestoresTheSameKeys(f *testing.F) {
 		}
 		_, err = file.RestoredOwners(file.Owners)
 		require.NoError(t, err)
-		object, err := file.Object("shop", "mark", &format.Upload{})
+		object, err := file.Object("shop", "mark", &format.UploadedRun{})
 		require.NoError(t, err)
 		again, err := exportfile.Of(object)
 		require.NoError(t, err)

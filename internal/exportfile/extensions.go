@@ -136,7 +136,7 @@ func (f *File) PackedSize() (size format.Size, largestValue int) {
 }
 
 // extend gives the AppState to create its extensions, and takes the packed keys out of its data.
-func (f *File) extend(s *stored, packed *format.Upload) {
+func (f *File) extend(s *stored, packed *format.UploadedRun) {
 	var plain []*format.Record
 	for key := range f.Attributes {
 		if !f.Packed.Cover(key) {

@@ -71,8 +71,8 @@ func (b Block) Decode(data []byte) (*Entries, error) {
 	return e, nil
 }
 
-// Upload is a run whose segments have been created, but which no AppState lists yet.
-type Upload struct {
+// UploadedRun is a run whose segments have been created, but which no AppState lists yet.
+type UploadedRun struct {
 	// Labels are the AppState's, as the segments were given them.
 	Labels Labels
 	Run    Run
@@ -82,12 +82,12 @@ type Upload struct {
 
 // BuildRun cuts records, which are sorted by key, into blocks, and passes the data of each
 // segment to create, in order.
-func BuildRun(id RunID, records iter.Seq2[*Record, error], create func(segment int, data []byte) error) (*Upload, error) {
+func BuildRun(id RunID, records iter.Seq2[*Record, error], create func(segment int, data []byte) error) (*UploadedRun, error) {
 	// Encoders are not shared, since theirs is a state that a testing/synctest bubble would own.
 	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest),
 		zstd.WithWindowSize(1<<20), zstd.WithLowerEncoderMem(true), zstd.WithEncoderCRC(false))
 	must(err)
-	b := runBuilder{Upload: Upload{Run: Run{ID: id}}, encoder: encoder, create: create}
+	b := runBuilder{UploadedRun: UploadedRun{Run: Run{ID: id}}, encoder: encoder, create: create}
 	for r, err := range records {
 		if err == nil && len(b.text)+EntryLength(r) > blockBytes {
 			err = b.closeBlock()
@@ -100,11 +100,11 @@ func BuildRun(id RunID, records iter.Seq2[*Record, error], create func(segment i
 	if err := b.closeBlock(); err != nil {
 		return nil, err
 	}
-	return &b.Upload, nil
+	return &b.UploadedRun, nil
 }
 
 type runBuilder struct {
-	Upload
+	UploadedRun
 	encoder *zstd.Encoder
 	create  func(segment int, data []byte) error
 	// text is the open block, and last the last key before it.

@@ -75,7 +75,7 @@ func (l CommitLog) format() string {
 	return fmt.Sprintf("%s %08x", out, sum)
 }
 
-func (l CommitLog) index(id CommitID) int {
+func (l CommitLog) find(id CommitID) int {
 	return slices.IndexFunc(l.commits, func(past pastCommit) bool { return past.id == id })
 }
 
@@ -110,7 +110,7 @@ const (
 // object, at a later resourceVersion, so that the commit can no longer land.
 func (l CommitLog) OutcomeOf(id CommitID, base CommitLog) Outcome {
 	switch {
-	case l.index(id) >= 0:
+	case l.find(id) >= 0:
 		return Committed
 	case l.Equal(base), l.Sequence > base.Sequence && l.horizon <= base.Sequence:
 		// The log is complete since base, and the commit is not in it.

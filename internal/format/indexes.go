@@ -19,8 +19,8 @@ const (
 	maxIndex = 1<<53 - 1
 )
 
-// Indexes is extensions.revisions, which numbers the transactions for Consul's clients. The server
-// raises an object's generation with every change, whoever makes it. So an index is made of the
+// Indexes is extensions.revisions, which numbers the transactions for Consul's clients. Despite
+// its stored name it has nothing to do with a history. The server raises an object's generation with every change, whoever makes it. So an index is made of the
 // generation and the transaction's place in its commit.
 type Indexes struct {
 	// Base is added to every index. It keeps them rising when a restore resets the generation.

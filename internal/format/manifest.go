@@ -57,8 +57,8 @@ func (r *Run) BlocksFrom(key string) []Block {
 	return r.Blocks[sort.Search(len(r.Blocks), func(i int) bool { return r.Blocks[i].Until > key }):]
 }
 
-// Names stands for the names of a run's segments.
-type Names struct {
+// RunSegments is a run's id, and how many segments it may have.
+type RunSegments struct {
 	ID RunID
 	// Segments is how many may exist, numbered from zero.
 	Segments int
@@ -66,7 +66,7 @@ type Names struct {
 
 // Reservation entitles one writer to create a run's segments, and to list the run later.
 type Reservation struct {
-	Names
+	RunSegments
 	// Deadline is the time, on the API server's clock, after which others give the writer up.
 	Deadline time.Time
 	// Flush is whether the run will take entries over from the journal, and Inputs has the
@@ -84,7 +84,7 @@ type Manifest struct {
 	Runs     []Run
 	Reserved []Reservation
 	// Retired has the segments that any writer should delete, once no backup can need them.
-	Retired []Names
+	Retired []RunSegments
 
 	text string
 }
@@ -115,7 +115,7 @@ func (m *Manifest) Needs(id RunID) bool { return m.FindRun(id) >= 0 || m.FindRes
 
 // Knows reports whether a run is listed, reserved or retired.
 func (m *Manifest) Knows(id RunID) bool {
-	return m.Needs(id) || slices.ContainsFunc(m.Retired, func(names Names) bool { return names.ID == id })
+	return m.Needs(id) || slices.ContainsFunc(m.Retired, func(names RunSegments) bool { return names.ID == id })
 }
 
 // FindRun returns a position in Runs, or -1.
@@ -173,7 +173,7 @@ func (m *Manifest) encode() []byte {
 	return out
 }
 
-func (n Names) append(out []byte) []byte { return appendNumber(append(out, n.ID...), n.Segments) }
+func (n RunSegments) append(out []byte) []byte { return appendNumber(append(out, n.ID...), n.Segments) }
 
 // ManifestOf reads only the manifest of a stored object. It is empty if it cannot be read.
 func ManifestOf(object string) *Manifest {
@@ -194,7 +194,7 @@ func ParseManifest(text string) (Manifest, error) {
 		ids = append(ids, m.Runs[len(m.Runs)-1].ID)
 	}
 	for range r.upTo(maxListed) {
-		reservation := Reservation{Names: r.names(), Deadline: time.UnixMilli(int64(min(r.number(), math.MaxInt64))), Flush: r.upTo(1) == 1}
+		reservation := Reservation{RunSegments: r.names(), Deadline: time.UnixMilli(int64(min(r.number(), math.MaxInt64))), Flush: r.upTo(1) == 1}
 		for range r.upTo(maxListed) {
 			reservation.Inputs = append(reservation.Inputs, r.runID())
 		}
@@ -220,8 +220,8 @@ func (r *reader) runID() RunID {
 	return RunID(id)
 }
 
-func (r *reader) names() Names {
-	return Names{ID: r.runID(), Segments: r.upTo(maxListed * maxBlockSegments)}
+func (r *reader) names() RunSegments {
+	return RunSegments{ID: r.runID(), Segments: r.upTo(maxListed * maxBlockSegments)}
 }
 
 func (r *reader) run() Run {

@@ -76,8 +76,8 @@ func FuzzManifest(f *testing.F) {
 	}, discard)
 	require.NoError(f, err)
 	f.Add((&Manifest{
-		Owner: "u", Runs: []Run{u.Run}, Retired: []Names{{ID: NewRunID(), Segments: 2}},
-		Reserved: []Reservation{{Names: Names{ID: NewRunID(), Segments: 1}, Deadline: time.UnixMilli(5), Flush: true, Inputs: []RunID{u.Run.ID}}},
+		Owner: "u", Runs: []Run{u.Run}, Retired: []RunSegments{{ID: NewRunID(), Segments: 2}},
+		Reserved: []Reservation{{RunSegments: RunSegments{ID: NewRunID(), Segments: 1}, Deadline: time.UnixMilli(5), Flush: true, Inputs: []RunID{u.Run.ID}}},
 	}).encode())
 	f.Fuzz(func(t *testing.T, manifest []byte) {
 		first, err := ParseManifest(base64.StdEncoding.EncodeToString(manifest))

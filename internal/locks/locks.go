@@ -51,7 +51,7 @@ type Lock struct {
 	Waiters []Request `json:"waiters,omitempty"`
 }
 
-// Request names one call for a lock, so that its steps can be repeated after a lost reply.
+// Request names one call for a lock, so that its transitions can be repeated after a lost reply.
 type Request struct {
 	Session string `json:"session"`
 	// Number is unique within the session.
@@ -89,13 +89,13 @@ func (s Sessions) GrantOf(fence format.Fence) (Grant, bool) {
 
 // Lock returns the lock of that name, which is zero if no one holds it or waits for it.
 func (s Sessions) Lock(name string) Lock {
-	if i := s.lockIndex(name); i >= 0 {
+	if i := s.findLock(name); i >= 0 {
 		return s.Locks[i]
 	}
 	return Lock{}
 }
 
-func (s Sessions) lockIndex(name string) int {
+func (s Sessions) findLock(name string) int {
 	return slices.IndexFunc(s.Locks, func(l Lock) bool { return l.Name == name })
 }
 

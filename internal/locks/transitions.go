@@ -63,7 +63,7 @@ func (e *editor) add(change func(*Sessions)) error {
 
 func (e *editor) editLock(name string, change func(*Lock)) {
 	e.edit(func(s *Sessions) {
-		if i := s.lockIndex(name); i >= 0 {
+		if i := s.findLock(name); i >= 0 {
 			s.Locks[i].edit(e.nextToken, change)
 		}
 	})
@@ -181,10 +181,10 @@ func Acquire(name string, shape Shape, request Request) Transition {
 			return fmt.Errorf("%w: %d wait for this lock", ErrSessionsFull, maxWaiters)
 		}
 		return e.add(func(s *Sessions) {
-			if s.lockIndex(name) < 0 {
+			if s.findLock(name) < 0 {
 				s.Locks = append(s.Locks, Lock{Name: name, Shape: shape})
 			}
-			s.Locks[s.lockIndex(name)].edit(e.nextToken, func(l *Lock) { l.Waiters = append(l.Waiters, request) })
+			s.Locks[s.findLock(name)].edit(e.nextToken, func(l *Lock) { l.Waiters = append(l.Waiters, request) })
 		})
 	}
 }

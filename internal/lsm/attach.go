@@ -2,9 +2,9 @@ package lsm
 
 import "github.com/appstate-dev/appstate/internal/format"
 
-// MaxLoggedBytes is the most that one transaction may add to the journal. A larger one
+// MaxJournalWriteBytes is the most that one transaction may add to the journal. A larger one
 // uploads its writes as a run.
-const MaxLoggedBytes = 32 << 10
+const MaxJournalWriteBytes = 32 << 10
 
 // Writes is the entries that one transaction has put in the journal, by key.
 type Writes map[string]*format.Record
@@ -23,7 +23,7 @@ func (w Writes) Bytes() (sum int) {
 // The upload was made on an earlier state, on which the transaction may have written something else.
 // The journal overrules it where they differ. Attach reports false, and does nothing, if that would
 // be too much for the journal, or if the upload's reservation has been cancelled.
-func (p *Packed) Attach(u *format.Upload, before *Packed, writes Writes, stamp format.Stamp, index uint64) bool {
+func (p *Packed) Attach(u *format.UploadedRun, before *Packed, writes Writes, stamp format.Stamp, index uint64) bool {
 	run := u.Run
 	if p.FindReservation(run.ID) < 0 {
 		return false
@@ -51,14 +51,14 @@ func (p *Packed) Attach(u *format.Upload, before *Packed, writes Writes, stamp f
 			}
 		}
 	}
-	if left > MaxLoggedBytes {
+	if left > MaxJournalWriteBytes {
 		return false
 	}
 	for _, r := range uploaded {
-		p.unlog(r)
+		p.removeFromJournal(r)
 	}
 	for _, r := range corrections {
-		p.log(r)
+		p.addToJournal(r)
 	}
 	p.list(u, run, 0, 0)
 	if touchesJournal {

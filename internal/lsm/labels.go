@@ -24,27 +24,27 @@ func labelledWith(note string, labels format.Labels) []string {
 
 // Unadopted returns the listed runs whose segments lack the AppState as their owner, or may
 // have other labels than the AppState.
-func Unadopted(m *format.Manifest, meta *format.Metadata) (runs []format.Names) {
+func Unadopted(m *format.Manifest, meta *format.Metadata) (runs []format.RunSegments) {
 	if m.Owner == meta.UID && meta.Labels == "" && meta.Labelled == "" {
 		return nil
 	}
 	labelled := labelledWith(meta.Labelled, meta.Labels)
 	for _, run := range m.Runs {
 		if m.Owner != meta.UID || !slices.Contains(labelled, short(run.ID)) {
-			runs = append(runs, format.Names{ID: run.ID, Segments: run.Segments()})
+			runs = append(runs, format.RunSegments{ID: run.ID, Segments: run.Segments()})
 		}
 	}
 	return runs
 }
 
 // LabelledNote adds runs that have these labels to a note, and drops those that are no longer listed.
-func LabelledNote(m *format.Manifest, note string, labels format.Labels, runs ...format.Names) string {
+func LabelledNote(m *format.Manifest, note string, labels format.Labels, runs ...format.RunSegments) string {
 	if labels == "" && note == "" {
 		return ""
 	}
 	earlier, fields := labelledWith(note, labels), []string{hashOf(labels)}
 	for _, run := range m.Runs {
-		if slices.Contains(earlier, short(run.ID)) || slices.ContainsFunc(runs, func(names format.Names) bool { return names.ID == run.ID }) {
+		if slices.Contains(earlier, short(run.ID)) || slices.ContainsFunc(runs, func(names format.RunSegments) bool { return names.ID == run.ID }) {
 			fields = append(fields, short(run.ID))
 		}
 	}

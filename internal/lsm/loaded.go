@@ -75,9 +75,11 @@ func TouchedKeys(before, after *Packed, prefix string) []string {
 	if before.Text() == after.Text() {
 		return keys
 	}
+	// Uploads may be committed in another order than that of a batch which was never stored.
+	sameOrder := slices.Equal(before.runsAlsoIn(after), after.runsAlsoIn(before))
 	for _, sides := range [][2]*Packed{{before, after}, {after, before}} {
 		for run, e := range sides[0].loadedBlocks {
-			if sides[1].FindRun(run.ID) >= 0 {
+			if sameOrder && sides[1].FindRun(run.ID) >= 0 {
 				continue
 			}
 			for i := e.Search(prefix); i < e.Len() && strings.HasPrefix(e.Key(i), prefix); i++ {
@@ -86,6 +88,15 @@ func TouchedKeys(before, after *Packed, prefix string) []string {
 		}
 	}
 	return keys
+}
+
+func (p *Packed) runsAlsoIn(other *Packed) (ids []format.RunID) {
+	for _, run := range p.Runs {
+		if other.FindRun(run.ID) >= 0 {
+			ids = append(ids, run.ID)
+		}
+	}
+	return ids
 }
 
 // Journal returns a cursor over the journal's entries of packed keys.

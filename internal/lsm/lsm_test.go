@@ -16,7 +16,7 @@ import (
 )
 
 func carryOut(t *testing.T, p *lsm.Packed, m *lsm.Merge) {
-	reservation := format.Reservation{Names: format.Names{ID: format.NewRunID(), Segments: 1}}
+	reservation := format.Reservation{RunSegments: format.RunSegments{ID: format.NewRunID(), Segments: 1}}
 	m.Describe(&reservation)
 	require.NoError(t, p.Reserve(reservation, "owner"))
 	upload, err := format.BuildRun(reservation.ID, m.Records(p.Loaded), func(int, []byte) error { return nil })

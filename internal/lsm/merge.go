@@ -57,7 +57,7 @@ func (m *Merge) Records(load Loader) iter.Seq2[*format.Record, error] {
 
 // Install lists the result of a merge, and retires its inputs. It fails with
 // [ErrCancelled] unless the run is still reserved and the inputs are still listed.
-func (p *Packed) Install(m *Merge, u *format.Upload) error {
+func (p *Packed) Install(m *Merge, u *format.UploadedRun) error {
 	at := 0
 	if len(m.inputs) > 0 {
 		at = p.FindRun(m.inputs[0].ID)
@@ -72,7 +72,7 @@ func (p *Packed) Install(m *Merge, u *format.Upload) error {
 		p.Cancel(isFlush)
 		for r := range m.journal.All("") {
 			if current := p.journal.Get(r.Key); format.SameEntry(current, r) {
-				p.unlog(current)
+				p.removeFromJournal(current)
 			}
 		}
 	}
@@ -80,7 +80,7 @@ func (p *Packed) Install(m *Merge, u *format.Upload) error {
 }
 
 // Recount corrects the totals after a flush of all runs, from which blocks were left out.
-func (p *Packed) Recount(m *Merge, u *format.Upload) {
+func (p *Packed) Recount(m *Merge, u *format.UploadedRun) {
 	t := &p.Totals
 	*t = Totals{Keys: t.Keys - m.totals.Keys, Bytes: t.Bytes - m.totals.Bytes, EntryBytes: t.EntryBytes - m.totals.EntryBytes}
 	t.addUpload(u)

@@ -30,7 +30,7 @@ func (t *Totals) add(r *format.Record, sign int) {
 	}
 }
 
-func (t *Totals) addUpload(u *format.Upload) {
+func (t *Totals) addUpload(u *format.UploadedRun) {
 	for _, e := range u.Entries {
 		for r := range e.Records(&u.Run) {
 			t.add(r, 1)
@@ -81,14 +81,14 @@ func (p *Packed) Update(x *v1alpha1.Extensions) (err error) {
 		return format.Corrupt(err)
 	}
 	for r := range entries.Records(&format.Run{}) {
-		p.log(r)
+		p.addToJournal(r)
 	}
 	p.Finish()
 	return nil
 }
 
 // Restored returns the packed keys of an AppState that is to be created with one uploaded run.
-func Restored(prefixes Prefixes, u *format.Upload) Packed {
+func Restored(prefixes Prefixes, u *format.UploadedRun) Packed {
 	p, run := Packed{Prefixes: prefixes}, u.Run
 	p.Totals.addUpload(u)
 	if run.Stamp = format.NewStamp(); run.Blocks != nil {
@@ -115,14 +115,14 @@ func (p *Packed) ExtensionBytes() int {
 func (p *Packed) Put(old, r *format.Record) {
 	p.Totals.add(old, -1)
 	p.Totals.add(r, 1)
-	p.log(r)
+	p.addToJournal(r)
 }
 
 // Finish ends the edits, if there were any.
 func (p *Packed) Finish() { p.journal.Finish() }
 
-// log puts an entry in the journal.
-func (p *Packed) log(r *format.Record) {
+// addToJournal puts an entry in the journal.
+func (p *Packed) addToJournal(r *format.Record) {
 	if old := p.journal.Get(r.Key); old != nil {
 		p.JournalBytes -= format.EntryLength(old)
 	}
@@ -130,8 +130,8 @@ func (p *Packed) log(r *format.Record) {
 	p.JournalBytes += format.EntryLength(r)
 }
 
-// unlog takes an entry out of the journal, once a run has it.
-func (p *Packed) unlog(r *format.Record) {
+// removeFromJournal takes an entry out of the journal, once a run has it.
+func (p *Packed) removeFromJournal(r *format.Record) {
 	p.journal.Remove(r)
 	p.JournalBytes -= format.EntryLength(r)
 }

@@ -27,7 +27,7 @@ func (p *Packed) edit(edit func(*format.Manifest)) {
 func cancel(m *format.Manifest, test func(format.Reservation) bool) {
 	m.Reserved = slices.DeleteFunc(m.Reserved, func(r format.Reservation) bool {
 		if test(r) {
-			m.Retired = slices.Insert(m.Retired, 0, r.Names)
+			m.Retired = slices.Insert(m.Retired, 0, r.RunSegments)
 		}
 		return test(r)
 	})
@@ -38,7 +38,7 @@ func isFlush(r format.Reservation) bool { return r.Flush }
 // retire takes some consecutive runs off the list.
 func retire(m *format.Manifest, from, until int) {
 	for _, run := range m.Runs[from:until] {
-		m.Retired = append(m.Retired, format.Names{ID: run.ID, Segments: run.Segments()})
+		m.Retired = append(m.Retired, format.RunSegments{ID: run.ID, Segments: run.Segments()})
 	}
 	m.Runs = slices.Delete(m.Runs, from, until)
 }
@@ -63,12 +63,12 @@ func (p *Packed) Reserve(r format.Reservation, owner types.UID) error {
 }
 
 // Extend makes a reservation cover more segments, or fails with [ErrCancelled].
-func (p *Packed) Extend(names format.Names, deadline time.Time) error {
+func (p *Packed) Extend(names format.RunSegments, deadline time.Time) error {
 	i := p.FindReservation(names.ID)
 	if i < 0 {
 		return ErrCancelled
 	}
-	p.edit(func(m *format.Manifest) { m.Reserved[i].Names, m.Reserved[i].Deadline = names, deadline })
+	p.edit(func(m *format.Manifest) { m.Reserved[i].RunSegments, m.Reserved[i].Deadline = names, deadline })
 	return nil
 }
 
@@ -80,8 +80,8 @@ func (p *Packed) Cancel(test func(format.Reservation) bool) {
 }
 
 // Forget drops retired runs whose segments have been deleted.
-func (p *Packed) Forget(deleted []format.Names) {
-	isDeleted := func(names format.Names) bool { return slices.Contains(deleted, names) }
+func (p *Packed) Forget(deleted []format.RunSegments) {
+	isDeleted := func(names format.RunSegments) bool { return slices.Contains(deleted, names) }
 	if slices.ContainsFunc(p.Retired, isDeleted) {
 		p.edit(func(m *format.Manifest) { m.Retired = slices.DeleteFunc(m.Retired, isDeleted) })
 	}
@@ -100,7 +100,7 @@ func (p *Packed) Clear() {
 }
 
 // list puts an uploaded run, which must be reserved, in the place of some others.
-func (p *Packed) list(u *format.Upload, run format.Run, at, replaced int) {
+func (p *Packed) list(u *format.UploadedRun, run format.Run, at, replaced int) {
 	p.edit(func(m *format.Manifest) {
 		m.Reserved = slices.DeleteFunc(m.Reserved, func(r format.Reservation) bool { return r.ID == run.ID })
 		if retire(m, at, at+replaced); run.Blocks != nil {

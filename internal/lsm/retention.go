@@ -45,7 +45,7 @@ func retainedUntil(m *format.Manifest, note string, now time.Time) map[format.Ru
 
 // Garbage returns the retired runs that are no longer kept. Near the manifest's bound, that
 // includes the oldest of the others.
-func Garbage(m *format.Manifest, note string, now time.Time) (garbage []format.Names) {
+func Garbage(m *format.Manifest, note string, now time.Time) (garbage []format.RunSegments) {
 	retired := m.Retired
 	if len(retired) == 0 {
 		return nil

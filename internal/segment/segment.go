@@ -22,8 +22,8 @@ import (
 const (
 	// parallel is how many requests one call has in flight.
 	parallel = 4
-	// attempts is how often a request is sent before its failure is reported.
-	attempts = 8
+	// maxTries is how often a request is sent, unless its failure may pass: that is retried until ctx ends.
+	maxTries = 8
 )
 
 // Client reaches the segments of one AppState.
@@ -139,7 +139,7 @@ func (c *Client) FetchAll(ctx context.Context, blocks []format.Block) (map[forma
 // number and what it adds to etcd.
 func (c *Client) Upload(ctx context.Context, owner format.SegmentOwner, id format.RunID, records iter.Seq2[*format.Record, error],
 	before func(segment, cost int) error,
-) (*format.Upload, error) {
+) (*format.UploadedRun, error) {
 	upload, err := format.BuildRun(id, records, func(segment int, data []byte) error {
 		if err := before(segment, format.SegmentCost(len(data))); err != nil {
 			return err
@@ -167,7 +167,7 @@ func (c *Client) MayCreate(ctx context.Context) error {
 
 // Delete deletes the segments of runs, as far as they exist. Admission tells it from a
 // deletion by hand by its preconditions, which it sends although they are empty.
-func (c *Client) Delete(ctx context.Context, runs ...format.Names) error {
+func (c *Client) Delete(ctx context.Context, runs ...format.RunSegments) error {
 	return c.each(ctx, runs, func(ctx context.Context, segment *kube.Client) error {
 		if err := segment.Delete(ctx, metav1.Preconditions{}); !apierrors.IsNotFound(err) {
 			return err
@@ -177,14 +177,14 @@ func (c *Client) Delete(ctx context.Context, runs ...format.Names) error {
 }
 
 // Adopt gives the segments of runs their owner, and its labels.
-func (c *Client) Adopt(ctx context.Context, owner format.SegmentOwner, runs ...format.Names) error {
+func (c *Client) Adopt(ctx context.Context, owner format.SegmentOwner, runs ...format.RunSegments) error {
 	return c.each(ctx, runs, func(ctx context.Context, segment *kube.Client) error {
 		_, err := segment.Patch(ctx, types.JSONPatchType, format.AdoptionPatch(owner))
 		return err
 	})
 }
 
-func (c *Client) each(ctx context.Context, runs []format.Names, request func(context.Context, *kube.Client) error) error {
+func (c *Client) each(ctx context.Context, runs []format.RunSegments, request func(context.Context, *kube.Client) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallel)
 	for _, names := range runs {
@@ -201,9 +201,9 @@ func (c *Client) each(ctx context.Context, runs []format.Names, request func(con
 // retry is for requests that are safe to send again.
 func retry(ctx context.Context, request func() error) error {
 	var backoff waiting.Backoff
-	for attempt := 1; ; attempt++ {
+	for try := 1; ; try++ {
 		err := request()
-		if err == nil || kube.Refused(err) || errors.Is(err, format.ErrCorrupt) || errors.Is(err, ErrReplaced) || attempt >= attempts && !kube.MayPass(err) || !backoff.Wait(ctx, err) {
+		if err == nil || kube.Refused(err) || errors.Is(err, format.ErrCorrupt) || errors.Is(err, ErrReplaced) || try >= maxTries && !kube.MayPass(err) || !backoff.Wait(ctx, err) {
 			return err
 		}
 	}

@@ -103,7 +103,8 @@ func (c *Change) ApplyTo(d *Draft) {
 	if c.edited = nil; !c.Writes() {
 		return
 	}
-	if edited != nil && edited.Base == d.Base && edited.Keys.hidden == d.Keys.hidden {
+	hasTTL := slices.ContainsFunc(c.writes, func(w write) bool { return w.lifetime.TTL != nil })
+	if edited != nil && edited.Base == d.Base && edited.Keys.hidden == d.Keys.hidden && !hasTTL {
 		*d = *edited
 		return
 	}

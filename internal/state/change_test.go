@@ -48,11 +48,11 @@ func randomFunction(seed uint64, seen *string) func(*state.Tx) error {
 					show(r)
 				}
 			case 2:
-				_, err = tx.Put(key, value, state.Condition{Absent: true}, state.Lifetime{})
+				err = tx.Put(key, value, state.Condition{Absent: true}, state.Lifetime{})
 			case 3:
-				_, err = tx.Put(key, value, state.Condition{}, state.Lifetime{TTL: &ttl})
+				err = tx.Put(key, value, state.Condition{}, state.Lifetime{TTL: &ttl})
 			case 4:
-				_, err = tx.Put(key, value, state.Condition{}, state.Lifetime{Session: &session})
+				err = tx.Put(key, value, state.Condition{}, state.Lifetime{Session: &session})
 			case 5:
 				err = tx.Delete(key, state.Condition{})
 			case 6:
@@ -62,7 +62,7 @@ func randomFunction(seed uint64, seen *string) func(*state.Tx) error {
 				sum, err = tx.Increment(key, 1, &ttl)
 				fmt.Fprint(&log, sum)
 			default:
-				_, err = tx.Put(key, value, state.Condition{}, state.Lifetime{})
+				err = tx.Put(key, value, state.Condition{}, state.Lifetime{})
 			}
 			fmt.Fprint(&log, err, ";")
 		}
@@ -73,7 +73,7 @@ func randomFunction(seed uint64, seen *string) func(*state.Tx) error {
 
 // disturb returns the state after one random write, of the library or of another program.
 func disturb(t *testing.T, random *rand.Rand, o *state.Object) *state.Object {
-	d, patch := o.Edit(state.TermsAt(noon.Add(-10*time.Second))), "{}"
+	d, patch := o.Edit(state.TxInfoAt(noon.Add(-10*time.Second))), "{}"
 	switch id := sessionID(random.IntN(2)); random.IntN(9) {
 	case 0:
 		patch = fmt.Sprintf(`{"data":{%q:%s}}`, pick(random, someKeys[:4]), pick(random, []string{`"7"`, "null"}))
@@ -111,12 +111,12 @@ func TestAChangeThatHoldsDoesWhatItsFunctionWouldDoOnTheLaterState(t *testing.T)
 	random, held := rand.New(rand.NewPCG(1, 2)), map[bool]int{}
 	for round := range 4000 {
 		var first, again string
-		seed, terms := random.Uint64(), state.TermsAt(noon)
-		change := state.Attempt(o.Edit(terms), randomFunction(seed, &first))
+		seed, info := random.Uint64(), state.TxInfoAt(noon)
+		change := state.Attempt(o.Edit(info), randomFunction(seed, &first))
 		o = disturb(t, random, o)
 		later := o.Hiding(noon.Add(time.Duration(random.IntN(2)*random.IntN(10)) * time.Second))
 
-		applied, redone := later.Edit(terms), later.Edit(terms)
+		applied, redone := later.Edit(info), later.Edit(info)
 		holds := change.Holds(applied)
 		if held[holds]++; holds {
 			change.ApplyTo(applied)
@@ -131,16 +131,16 @@ func TestAChangeThatHoldsDoesWhatItsFunctionWouldDoOnTheLaterState(t *testing.T)
 
 func TestATTLCountsFromWhenTheChangeIsAppliedUnlessTheFunctionHasSeenTheExpiry(t *testing.T) {
 	for readsBack, from := range map[bool]time.Time{false: noon.Add(time.Hour), true: noon} {
-		d, terms := emptyDraft(t), state.TermsAt(noon)
-		change := state.Attempt(d.Base.Edit(terms), func(tx *state.Tx) error {
-			_, err := tx.Put("k", nil, state.Condition{}, state.Lifetime{TTL: new(time.Second)})
+		d, info := emptyDraft(t), state.TxInfoAt(noon)
+		change := state.Attempt(d.Base.Edit(info), func(tx *state.Tx) error {
+			err := tx.Put("k", nil, state.Condition{}, state.Lifetime{TTL: new(time.Second)})
 			if readsBack {
 				_, err = tx.Get("k")
 			}
 			return err
 		})
-		terms.TTLFrom = noon.Add(time.Hour)
-		later := d.Finish().Edit(terms)
+		info.TTLFrom = noon.Add(time.Hour)
+		later := d.Base.Edit(info)
 		require.True(t, change.Holds(later))
 		change.ApplyTo(later)
 		assert.Equal(t, from.Add(time.Second).UnixMilli()+1, later.Keys.Get("k").Expires)

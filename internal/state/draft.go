@@ -12,7 +12,7 @@ type Draft struct {
 	// Object is as the edits so far leave it, and Base as it was before them.
 	Object
 	Base *Object
-	Terms
+	TxInfo
 
 	changed bool
 	// written has the entries that the draft has put in the journal, and writtenValues is
@@ -21,8 +21,8 @@ type Draft struct {
 	writtenValues int
 }
 
-// Terms is what a draft needs to know of its transaction.
-type Terms struct {
+// TxInfo is what a draft needs to know of its transaction.
+type TxInfo struct {
 	// Stamp goes into the version of every key that the transaction writes.
 	Stamp format.Stamp
 	// Now is a time that the API server's clock has reached.
@@ -33,12 +33,12 @@ type Terms struct {
 	Urgent bool
 }
 
-// TermsAt returns those of a new transaction, for a caller who knows the time exactly.
-func TermsAt(now time.Time) Terms { return Terms{Stamp: format.NewStamp(), Now: now, TTLFrom: now} }
+// TxInfoAt returns that of a new transaction, for a caller who knows the time exactly.
+func TxInfoAt(now time.Time) TxInfo { return TxInfo{Stamp: format.NewStamp(), Now: now, TTLFrom: now} }
 
 // Edit starts a draft. It takes constant time.
-func (o *Object) Edit(terms Terms) *Draft {
-	d := &Draft{Object: *o, Base: o, Terms: terms}
+func (o *Object) Edit(info TxInfo) *Draft {
+	d := &Draft{Object: *o, Base: o, TxInfo: info}
 	d.uncommitted++
 	return d
 }

@@ -64,7 +64,7 @@ func TestIndexesNoticeEveryWriterAndRiseThroughARestore(t *testing.T) {
 		require.NoError(t, err)
 	}
 	commit := func(edit func(*Draft)) {
-		d := o.Edit(TermsAt(time.Now()))
+		d := o.Edit(TxInfoAt(time.Now()))
 		d.KeepIndexes()
 		edit(d)
 		text = d.Finish().Commit(format.NewCommitID(), "").Encode()

@@ -86,7 +86,7 @@ func (o *Object) AsPacked() *Object {
 	if !o.WantsPacking() || o.Damage != nil {
 		return o
 	}
-	d := o.Edit(TermsAt(time.Now()))
+	d := o.Edit(TxInfoAt(time.Now()))
 	if d.PackPerSpec() != nil {
 		return o
 	}

@@ -26,41 +26,43 @@ func (d *Draft) EditManifest(edit func(*lsm.Packed) error) error {
 }
 
 // Garbage returns the retired runs whose segments should be deleted now.
-func (o *Object) Garbage(now time.Time) []format.Names {
+func (o *Object) Garbage(now time.Time) []format.RunSegments {
 	return lsm.Garbage(&o.Keys.Packed.Manifest, o.Meta.Retained, now)
 }
 
 // Unadopted is [lsm.Unadopted].
-func (o *Object) Unadopted() []format.Names { return lsm.Unadopted(&o.Keys.Packed.Manifest, &o.Meta) }
+func (o *Object) Unadopted() []format.RunSegments {
+	return lsm.Unadopted(&o.Keys.Packed.Manifest, &o.Meta)
+}
 
 // Adopt notes that runs have the AppState as their owner, and these labels.
-func (d *Draft) Adopt(labels format.Labels, runs []format.Names) error {
+func (d *Draft) Adopt(labels format.Labels, runs []format.RunSegments) error {
 	d.noteLabelled(labels, runs...)
 	return d.EditManifest(func(p *lsm.Packed) error { p.Adopt(d.Meta.UID); return nil })
 }
 
-func (d *Draft) noteLabelled(labels format.Labels, runs ...format.Names) {
+func (d *Draft) noteLabelled(labels format.Labels, runs ...format.RunSegments) {
 	if note := lsm.LabelledNote(&d.Keys.Packed.Manifest, d.Meta.Labelled, labels, runs...); note != d.Meta.Labelled {
 		d.Meta.Labelled, d.changed = note, true
 	}
 }
 
 // list is EditManifest for an edit that lists an upload.
-func (d *Draft) list(u *format.Upload, edit func(*lsm.Packed) error) error {
+func (d *Draft) list(u *format.UploadedRun, edit func(*lsm.Packed) error) error {
 	err := d.EditManifest(edit)
 	if err == nil {
-		d.noteLabelled(u.Labels, format.Names{ID: u.Run.ID})
+		d.noteLabelled(u.Labels, format.RunSegments{ID: u.Run.ID})
 	}
 	return err
 }
 
 // Install is [lsm.Packed.Install].
-func (d *Draft) Install(m *lsm.Merge, u *format.Upload) error {
+func (d *Draft) Install(m *lsm.Merge, u *format.UploadedRun) error {
 	return d.list(u, func(p *lsm.Packed) error { return p.Install(m, u) })
 }
 
 // Attach is [lsm.Packed.Attach] for an upload of [Draft.Written] from an earlier draft of the same transaction.
-func (d *Draft) Attach(u *format.Upload) bool {
+func (d *Draft) Attach(u *format.UploadedRun) bool {
 	return d.list(u, func(p *lsm.Packed) error {
 		if !p.Attach(u, &d.Base.Keys.Packed, d.written, d.Stamp, d.storedIndex()) {
 			return lsm.ErrCancelled
@@ -74,7 +76,7 @@ func (d *Draft) WrotePacked() bool { return len(d.written) > 0 }
 
 // Overflows reports whether the draft's writes to packed keys are too much for the journal.
 func (d *Draft) Overflows() bool {
-	return d.written.Bytes() > lsm.MaxLoggedBytes || d.WrotePacked() && d.Size().Bytes > v1alpha1.MaxObjectBytes+leewayBytes
+	return d.written.Bytes() > lsm.MaxJournalWriteBytes || d.WrotePacked() && d.Size().Bytes > v1alpha1.MaxObjectBytes+leewayBytes
 }
 
 // Written returns the draft's writes to packed keys, for [format.BuildRun], and their size. They

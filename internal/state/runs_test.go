@@ -1,6 +1,7 @@
 package state
 
 import (
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -28,7 +29,7 @@ func newWorld(t *testing.T) *world {
 
 // commit stores an edit, and reads it back as another process would.
 func (w *world) commit(edit func(*Draft)) {
-	d := w.Edit(TermsAt(time.Now()))
+	d := w.Edit(TxInfoAt(time.Now()))
 	edit(d)
 	written := d.Finish().Commit(format.NewCommitID(), "")
 	read, err := Decode(string(written.Encode()))
@@ -52,7 +53,7 @@ func discard(int, []byte) error { return nil }
 
 // start reserves and uploads a merge, and returns the step that installs it.
 func (w *world) start(plan func(*lsm.Packed) *lsm.Merge) (install func() error) {
-	m, reservation := plan(&w.Keys.Packed), format.Reservation{Names: format.Names{ID: format.NewRunID(), Segments: 1}, Deadline: time.Now()}
+	m, reservation := plan(&w.Keys.Packed), format.Reservation{RunSegments: format.RunSegments{ID: format.NewRunID(), Segments: 1}, Deadline: time.Now()}
 	m.Describe(&reservation)
 	u, err := format.BuildRun(reservation.ID, m.Records(w.Keys.Packed.Loaded), discard)
 	require.NoError(w.t, err)
@@ -72,14 +73,14 @@ func flushWith(runs int) func(*lsm.Packed) *lsm.Merge {
 }
 
 // upload runs a transaction, and uploads its writes.
-func (w *world) upload(edit func(*Draft)) *format.Upload {
-	d := w.Edit(TermsAt(time.Now()))
+func (w *world) upload(edit func(*Draft)) *format.UploadedRun {
+	d := w.Edit(TxInfoAt(time.Now()))
 	edit(d)
 	records, _ := d.Written()
 	u, err := format.BuildRun(format.NewRunID(), records, discard)
 	require.NoError(w.t, err)
 	w.commit(func(d *Draft) {
-		require.NoError(w.t, reserve(d, format.Reservation{Names: format.Names{ID: u.Run.ID, Segments: 1}}))
+		require.NoError(w.t, reserve(d, format.Reservation{RunSegments: format.RunSegments{ID: u.Run.ID, Segments: 1}}))
 	})
 	return u
 }
@@ -136,10 +137,10 @@ func TestAMergeIsRefusedOnceAnInputHasGone(t *testing.T) {
 
 func TestARunIsReservedOnlyOnce(t *testing.T) {
 	w := newWorld(t)
-	again := format.Reservation{Names: format.Names{ID: w.upload(putting("k", "1")).Run.ID}}
-	require.ErrorIs(t, reserve(w.Edit(TermsAt(time.Now())), again), lsm.ErrCancelled)
+	again := format.Reservation{RunSegments: format.RunSegments{ID: w.upload(putting("k", "1")).Run.ID}}
+	require.ErrorIs(t, reserve(w.Edit(TxInfoAt(time.Now())), again), lsm.ErrCancelled)
 	w.commit(func(d *Draft) { d.Keys.Packed.Cancel(func(format.Reservation) bool { return true }) })
-	require.ErrorIs(t, reserve(w.Edit(TermsAt(time.Now())), again), lsm.ErrCancelled)
+	require.ErrorIs(t, reserve(w.Edit(TxInfoAt(time.Now())), again), lsm.ErrCancelled)
 }
 
 func TestAnUploadHoldsNothingThatItsTransactionNoLongerWrites(t *testing.T) {
@@ -161,4 +162,21 @@ func TestAnUploadHoldsNothingThatItsTransactionNoLongerWrites(t *testing.T) {
 	assert.Equal(t, []string{"first", "second", "before", "absent"}, []string{w.value("same"), w.value("differs"), w.value("kept"), w.value("never")})
 	assert.Equal(t, []string{same, kept}, []string{w.Keys.Version(w.Keys.Get("same")), w.Keys.Version(w.Keys.Get("kept"))})
 	assert.False(t, slices.ContainsFunc(slices.Collect(w.Keys.Packed.Journal().All), func(r *format.Record) bool { return r.Key == "same" }))
+}
+
+func TestAKeyHasChangedIfTheSameUploadsAreListedInAnotherOrder(t *testing.T) {
+	w := newWorld(t)
+	values, info := []string{"first", "second"}, TxInfoAt(time.Now())
+	uploads := []*format.UploadedRun{w.upload(putting("k", values[0])), w.upload(putting("k", values[1]))}
+	inOrder := func(order ...int) *Keys {
+		o := w.Object
+		for _, i := range order {
+			d := o.Edit(info)
+			putting("k", values[i])(d)
+			require.True(t, d.Attach(uploads[i]))
+			o = d.Finish()
+		}
+		return &o.Keys
+	}
+	assert.Len(t, maps.Collect(Changed(inOrder(0, 1), inOrder(1, 0), "")), 1)
 }

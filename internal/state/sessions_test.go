@@ -20,7 +20,7 @@ func sessionID(n int) string { return fmt.Sprintf("00000000-0000-4000-8000-%012d
 func emptyDraft(t *testing.T) *state.Draft {
 	object, err := state.Decode(`{"metadata":{"uid":"u","resourceVersion":"1","generation":1}}`)
 	require.NoError(t, err)
-	return object.Edit(state.TermsAt(time.Now()))
+	return object.Edit(state.TxInfoAt(time.Now()))
 }
 
 func TestStoredSessionsOpenWholeAndGoOn(t *testing.T) {
@@ -52,7 +52,7 @@ func TestStoredSessionsOpenWholeAndGoOn(t *testing.T) {
 	_, found := s.GrantOf(format.Fence{Term: 40, Nonce: "session." + a})
 	assert.True(t, found)
 
-	d := object.Edit(state.TermsAt(time.Now()))
+	d := object.Edit(state.TxInfoAt(time.Now()))
 	require.NoError(t, d.EditSessions(locks.Leave("none", a)))
 	assert.Equal(t, s.String(), d.Sessions.String(), "it is written as it was read")
 	require.NoError(t, d.EndSession(a))
@@ -79,7 +79,7 @@ func TestASessionWithALockDelayCanEndInAFullAppState(t *testing.T) {
 		d.Set(fmt.Sprint(strings.Repeat("k", 200), i), "", format.Attributes{Holder: sessionID(0)})
 	}
 	d.Set("filler", strings.Repeat("x", 3<<19), format.Attributes{})
-	d = d.Finish().Edit(state.TermsAt(time.Now()))
+	d = d.Finish().Edit(state.TxInfoAt(time.Now()))
 	require.NoError(t, d.EndSession(sessionID(0)))
 	assert.NoError(t, d.CheckLimits())
 	assert.True(t, d.Sessions.Delays[0].Covers(strings.Repeat("k", 200)+"0"))

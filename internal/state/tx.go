@@ -35,7 +35,7 @@ func (o *Object) DryRun(fn func(*Tx) error) error {
 	if err := o.Check(nil); err != nil {
 		return err
 	}
-	d := o.Edit(TermsAt(time.Now()))
+	d := o.Edit(TxInfoAt(time.Now()))
 	if err := Attempt(d, fn).Err; err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (tx *Tx) List(prefix string) iter.Seq[*format.Record] {
 }
 
 // Put is [Draft.Put].
-func (tx *Tx) Put(key string, value []byte, condition Condition, lifetime Lifetime) (*format.Record, error) {
+func (tx *Tx) Put(key string, value []byte, condition Condition, lifetime Lifetime) error {
 	c := tx.writing()
 	if condition.Absent || condition.Versions != nil {
 		tx.noteRead(key, tx.draft.Keys.Get(key))
@@ -79,10 +79,10 @@ func (tx *Tx) Put(key string, value []byte, condition Condition, lifetime Lifeti
 	}
 	r, err := tx.draft.Put(key, value, condition, lifetime)
 	if err != nil {
-		return nil, tx.noteRefusal(err)
+		return tx.noteRefusal(err)
 	}
 	c.writes = append(c.writes, write{key: key, value: r.Value, lifetime: lifetime})
-	return r, nil
+	return nil
 }
 
 // Increment is [Draft.Increment].

@@ -215,7 +215,7 @@ func (s site) resting(ctx context.Context, name string) (size int, err error) {
 		}
 		segments, err := api.Get().Namespace(s.namespace).Resource("appstatesegments").Param("labelSelector", v1alpha1.LabelOwner+"="+name).DoRaw(ctx)
 		size = len(text) + len(segments)
-		return !slices.ContainsFunc(object.Keys.Packed.Retired, func(run format.Names) bool { return bytes.Contains(segments, []byte(run.ID)) }), err
+		return !slices.ContainsFunc(object.Keys.Packed.Retired, func(run format.RunSegments) bool { return bytes.Contains(segments, []byte(run.ID)) }), err
 	})
 	return size, err
 }

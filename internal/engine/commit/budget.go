@@ -34,7 +34,7 @@ type budget struct {
 // stored returns the AppState's balance, and the present time on the balance's clock. That
 // clock is the server's, so no writer's own can give it credit. Since the server tells its
 // time only to the second, the time for which we have seen the balance counts too.
-func (b *budget) stored(s *replica.State) (balance format.Balance, now time.Time) {
+func (b *budget) stored(s *replica.Published) (balance format.Balance, now time.Time) {
 	balance, server := s.Meta.Balance, b.serverTime()
 	switch {
 	case balance.Time.IsZero() && server.IsZero():
@@ -50,7 +50,7 @@ func (b *budget) stored(s *replica.State) (balance format.Balance, now time.Time
 }
 
 // wait returns how long it is until the debt is paid off. If that is past, it is negative.
-func (b *budget) wait(s *replica.State) time.Duration {
+func (b *budget) wait(s *replica.Published) time.Duration {
 	balance, now := b.stored(s)
 	debt := balance.Wait(format.BudgetOf(&s.Spec))
 	if debt == 0 {
@@ -60,7 +60,7 @@ func (b *budget) wait(s *replica.State) time.Duration {
 }
 
 // after returns the balance that is left after a write on s. It is zero if there is no limit.
-func (b *budget) after(s *replica.State, bytes int) format.Balance {
+func (b *budget) after(s *replica.Published, bytes int) format.Balance {
 	limit := format.BudgetOf(&s.Spec)
 	if limit == 0 {
 		return format.Balance{}
@@ -70,7 +70,7 @@ func (b *budget) after(s *replica.State, bytes int) format.Balance {
 }
 
 // reportWait tells the log, the metrics and callers who give up that commits wait.
-func (b *budget) reportWait(s *replica.State, wait time.Duration) {
+func (b *budget) reportWait(s *replica.Published, wait time.Duration) {
 	limit := format.BudgetOf(&s.Spec)
 	b.count(time.Now())
 	b.queue.setWaitReason(fmt.Errorf("waiting for the write budget of %v a second, where a commit adds %d bytes: %s", limit, s.StoredBytes(), budgetRemedy))

@@ -38,8 +38,8 @@ const (
 
 // Replica is what a committer needs of a [replica.Replica].
 type Replica interface {
-	Current() *replica.State
-	Read(ctx context.Context) (*replica.State, error)
+	Current() *replica.Published
+	Read(ctx context.Context) (*replica.Published, error)
 	Write(ctx context.Context, next *state.Object) (stored bool, err error)
 	Patch(ctx context.Context, body []byte) error
 	ServerTime() time.Time
@@ -113,7 +113,7 @@ func (c *Committer) Run(ctx context.Context) {
 		c.turns.resume(c.replica.Current().Object)
 		for c.awaitTurn(ctx) {
 			if b := c.fillBatch(ctx); len(b.requests) > 0 {
-				c.complete(ctx, b)
+				c.settleBatch(ctx, b)
 			}
 		}
 	}
@@ -122,7 +122,7 @@ func (c *Committer) Run(ctx context.Context) {
 // batch is some requests whose steps have been taken one after the other.
 type batch struct {
 	// base is what the first one read, and edited what the last one left.
-	base     *replica.State
+	base     *replica.Published
 	edited   *state.Object
 	requests []*Request
 	// lent is how long the batch has waited for callers.
@@ -167,7 +167,7 @@ func (c *Committer) answerReads(ctx context.Context) bool {
 	writers, readers := partition(tried.requests, func(r *Request) bool { return r.needsWrite })
 	c.queue.postpone(writers)
 	if len(readers) > 0 {
-		c.complete(ctx, &batch{base: base, edited: base.Object, requests: readers})
+		c.settleBatch(ctx, &batch{base: base, edited: base.Object, requests: readers})
 	}
 	return len(untried) > 0
 }
@@ -176,7 +176,7 @@ func (c *Committer) answerReads(ctx context.Context) bool {
 func (c *Committer) takeStep(ctx context.Context, b *batch, r *Request) {
 	for {
 		now := cmp.Or(c.replica.ServerTime(), time.Now())
-		draft := b.edited.Edit(state.Terms{Stamp: r.stamp, Now: now, Urgent: r.urgency == Urgent})
+		draft := b.edited.Edit(state.TxInfo{Stamp: r.stamp, Now: now, Urgent: r.urgency == Urgent})
 		verdict, taken := r.takeStep(draft)
 		switch {
 		case !taken:
@@ -205,8 +205,8 @@ func (c *Committer) lend(ctx context.Context, b *batch, r *Request) bool {
 	return c.queue.lend(ctx, r, Patience-b.lent)
 }
 
-// complete finishes each request of a batch, or puts it back in the queue.
-func (c *Committer) complete(running context.Context, b *batch) {
+// settleBatch finishes each request of a batch, or puts it back in the queue.
+func (c *Committer) settleBatch(running context.Context, b *batch) {
 	// ctx also ends when every caller of the batch has given up.
 	ctx, cancel := context.WithCancel(running)
 	defer cancel()
@@ -220,7 +220,7 @@ func (c *Committer) complete(running context.Context, b *batch) {
 	c.batchLimit = min(2*c.batchLimit, maxBatch)
 	if b.edited == b.base.Object {
 		c.confirmReads(ctx, b)
-	} else if conflict := c.commit(ctx, b); conflict {
+	} else if conflict := c.commitBatch(ctx, b); conflict {
 		c.backOffAfterConflict(running, b.base)
 	}
 }
@@ -253,16 +253,16 @@ func (c *Committer) confirmReads(ctx context.Context, b *batch) {
 	}
 }
 
-// commit completes a batch that wrote, and reports whether another writer was first. If
+// commitBatch completes a batch that wrote, and reports whether another writer was first. If
 // the write lands, that also confirms the results of the requests that wrote nothing.
-func (c *Committer) commit(ctx context.Context, b *batch) (conflict bool) {
+func (c *Committer) commitBatch(ctx context.Context, b *batch) (conflict bool) {
 	id, start := format.NewCommitID(), time.Now()
 	next := b.edited.Commit(id, c.lastCommit)
 	next.Meta.Balance = c.budget.after(b.base, next.StoredBytes()+b.edited.Charged)
 	next.Meta.Waited = c.turns.note(b.base.Object)
 	next.Meta.Writer = format.Writer{Sequence: next.Ledger.Commits.Sequence, Time: cmp.Or(c.replica.ServerTime(), start), Name: c.name}
 	if p := c.pause.Load(); p != nil && !slices.Contains(b.requests, p.request) {
-		next.Ledger.Pause = format.BoundedMillis(time.Until(p.until).Milliseconds(), format.MaxPause)
+		next.Ledger.Pause = p.duration
 	}
 	w := write{id: id, base: b.base.Object, next: next}
 	result, err := c.send(ctx, w)

@@ -58,7 +58,7 @@ func TestATransactionRunsAndLandsOnceWithoutAnyReply(t *testing.T) {
 
 		runs := 0
 		for range 3 {
-			err := c.Commit(t.Context(), commit.Ordinary, func(d *state.Draft) error {
+			err := c.Apply(t.Context(), commit.Ordinary, func(d *state.Draft) error {
 				runs++
 				d.Set("runs", strconv.Itoa(runs), format.Attributes{})
 				return nil

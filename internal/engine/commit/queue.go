@@ -43,7 +43,11 @@ func (q *queue) add(r *Request) error {
 		return outcome.ErrClosed
 	case r.ctx.Err() != nil:
 		return outcome.Interrupted(r.ctx, q.lastFailure)
-	case !r.claimPlace(true):
+	}
+	if r.lent {
+		r.lent, r.lostPlace = false, !r.placeKept
+	}
+	if !r.claimPlace(true) {
 		r.needsWrite, q.requests = false, append(q.requests, r)
 		q.changed.Notify()
 	}
@@ -54,7 +58,7 @@ func (q *queue) add(r *Request) error {
 func (q *queue) lend(ctx context.Context, r *Request, patience time.Duration) bool {
 	q.mu.Lock()
 	kept := patience > 0 && !r.gaveUp
-	r.placeKept, r.wasLent = kept, true
+	r.placeKept, r.lent, r.wasLent = kept, true, true
 	r.answer <- nil
 	q.mu.Unlock()
 	if !kept {
@@ -66,7 +70,7 @@ func (q *queue) lend(ctx context.Context, r *Request, patience time.Duration) bo
 	case <-time.After(patience):
 	case <-ctx.Done():
 	}
-	r.Leave()
+	r.GiveUpPlace()
 	return <-r.back
 }
 

@@ -2,6 +2,8 @@ package commit
 
 import (
 	"context"
+	"fmt"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -15,8 +17,8 @@ type Urgency bool
 const (
 	// Ordinary transactions do.
 	Ordinary Urgency = false
-	// Urgent ones do not, and may take a full AppState a little past its limit. They free or grant
-	// a lock, or remove keys that a caller must not see.
+	// Urgent ones do not, and may take a full AppState a little past its limit. They free or break
+	// a lock, end a session, pass on a Consul lock, or remove keys that a caller must not see.
 	Urgent Urgency = true
 )
 
@@ -60,14 +62,18 @@ type Request struct {
 	needsWrite    bool // whether it has written when tried by itself, during a wait for the budget
 	readSinceCall bool // whether the replica has read from the server since the first Submit
 	wasLent       bool
+	panicked      error // what the step panicked with, if it did
 
 	// These are guarded by queue.mu.
 	inFlight  *inFlight // nil unless its batch is waiting for the server
+	lent      bool      // whether the last answer followed [Lend]
 	placeKept bool
+	lostPlace bool
 	gaveUp    bool
 }
 
-// NewRequest returns a request that lasts no longer than ctx. The caller ends it with [Request.Leave].
+// NewRequest returns a request that lasts no longer than ctx. After [Lend], the caller submits
+// it again or calls [Request.GiveUpPlace].
 func (c *Committer) NewRequest(ctx context.Context, urgency Urgency, step Step) *Request {
 	return &Request{
 		queue: c.queue, ctx: ctx, urgency: urgency, step: step, stamp: format.NewStamp(),
@@ -81,18 +87,29 @@ func (r *Request) Submit() error {
 	if err := r.queue.add(r); err != nil {
 		return err
 	}
+	var err error
 	select {
-	case err := <-r.answer:
-		return err
+	case err = <-r.answer:
 	case <-r.ctx.Done():
 		r.stepping.Lock()
 		defer r.stepping.Unlock()
-		return r.queue.giveUp(r)
+		err = r.queue.giveUp(r)
 	}
+	if r.panicked != nil {
+		panic(r.panicked)
+	}
+	return err
 }
 
-// Leave gives up the place that the committer may be keeping after [Lend].
-func (r *Request) Leave() {
+// LostPlace reports whether the caller came back too late after the last [Lend].
+func (r *Request) LostPlace() bool {
+	r.queue.mu.Lock()
+	defer r.queue.mu.Unlock()
+	return r.lostPlace
+}
+
+// GiveUpPlace gives up the place that the committer may be keeping after [Lend].
+func (r *Request) GiveUpPlace() {
 	r.queue.mu.Lock()
 	defer r.queue.mu.Unlock()
 	r.claimPlace(false)
@@ -106,18 +123,23 @@ func (r *Request) claimPlace(back bool) (kept bool) {
 	return kept
 }
 
-// takeStep reports false if the caller has given up.
-func (r *Request) takeStep(d *state.Draft) (Verdict, bool) {
+// takeStep reports false if the caller has given up. It leaves a panic to the caller, whose alone it is.
+func (r *Request) takeStep(d *state.Draft) (verdict Verdict, taken bool) {
 	r.stepping.Lock()
 	defer r.stepping.Unlock()
 	if r.ctx.Err() != nil {
 		return 0, false
 	}
+	defer func() {
+		if value := recover(); value != nil {
+			r.panicked, verdict, taken = fmt.Errorf("%v\n%s", value, debug.Stack()), HandBack, true
+		}
+	}()
 	return r.step(d), true
 }
 
-// Commit stores one quick edit, unless that returns an error.
-func (c *Committer) Commit(ctx context.Context, urgency Urgency, edit func(*state.Draft) error) error {
+// Apply commits one quick edit, unless that returns an error.
+func (c *Committer) Apply(ctx context.Context, urgency Urgency, edit func(*state.Draft) error) error {
 	var result error
 	err := c.NewRequest(ctx, urgency, func(d *state.Draft) Verdict {
 		if result = edit(d); result != nil {
@@ -131,18 +153,18 @@ func (c *Committer) Commit(ctx context.Context, urgency Urgency, edit func(*stat
 	return result
 }
 
-// pause is one request's wish that other processes do not write until a time.
+// pause is one request's wish that other processes wait so long after each commit of this store.
 type pause struct {
-	request *Request
-	until   time.Time
+	request  *Request
+	duration time.Duration
 }
 
-// PauseOthers asks other processes not to write until a request has been committed, or ctx has
-// reached its deadline. They may not listen. One request at a time may ask.
-func (c *Committer) PauseOthers(ctx context.Context, r *Request) {
-	until, _ := ctx.Deadline()
-	p := &pause{request: r, until: until}
+// PauseOthers asks other processes not to write until a request has been committed or ctx has
+// ended, as long as this store commits at least once in each duration. They may not listen.
+// One request at a time may ask.
+func (c *Committer) PauseOthers(ctx context.Context, r *Request, duration time.Duration) {
+	p := &pause{request: r, duration: min(duration, format.MaxPause)}
 	c.pause.Store(p)
 	context.AfterFunc(ctx, func() { c.pause.CompareAndSwap(p, nil) })
-	c.askForPause(ctx, time.Until(until))
+	c.askForPause(ctx, duration)
 }

@@ -23,7 +23,7 @@ type write struct {
 
 // outcomeIn says what a state proves about the write. Only a later state of the same
 // object proves anything.
-func (w write) outcomeIn(now *replica.State) format.Outcome {
+func (w write) outcomeIn(now *replica.Published) format.Outcome {
 	if now.Meta.UID != w.base.Meta.UID || !replica.Newer(now.Meta.ResourceVersion, w.base) {
 		return format.Unknown
 	}

@@ -197,7 +197,7 @@ func (c *Committer) awaitTurn(ctx context.Context) bool {
 }
 
 // backOffAfterConflict follows a write on base that lost to another writer's.
-func (c *Committer) backOffAfterConflict(ctx context.Context, base *replica.State) {
+func (c *Committer) backOffAfterConflict(ctx context.Context, base *replica.Published) {
 	t, now := &c.turns, c.replica.Current()
 	t.losses++
 	passed := now.Ledger.Commits.Sequence > base.Ledger.Commits.Sequence && t.overdue(now.Object)

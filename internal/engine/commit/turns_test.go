@@ -134,14 +134,14 @@ type fixedReplica struct {
 	changed time.Time
 }
 
-func (r fixedReplica) Current() *replica.State {
-	return &replica.State{Object: r.object, LedgerChanged: r.changed, Snapshot: &replica.Snapshot{}}
+func (r fixedReplica) Current() *replica.Published {
+	return &replica.Published{Object: r.object, LedgerChanged: r.changed, Snapshot: &replica.Snapshot{}}
 }
 func (r fixedReplica) ServerTime() time.Time { return time.Time{} }
 
 // submitIdle leaves a transaction in the queue until ctx ends.
 func submitIdle(ctx context.Context, c *Committer, urgency Urgency) {
-	_ = c.Commit(ctx, urgency, func(*state.Draft) error { return nil })
+	_ = c.Apply(ctx, urgency, func(*state.Draft) error { return nil })
 }
 
 func TestAnUrgentTransactionCutsALongSleepShort(t *testing.T) {

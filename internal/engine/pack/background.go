@@ -71,10 +71,14 @@ func (p *Packer) doAll(ctx context.Context, tasks ...task) {
 
 // doIfDue reports whether it has done a task. It starts none while the packer is finishing.
 func (p *Packer) doIfDue(ctx context.Context, t task) bool {
-	if !p.busy.TryRLock() {
+	p.mu.Lock()
+	if p.finished.Load() {
+		p.mu.Unlock()
 		return false
 	}
-	defer p.busy.RUnlock()
+	p.busy.Add(1)
+	p.mu.Unlock()
+	defer p.busy.Done()
 	return p.due(t, p.replica.Current().Object) && p.do(ctx, t) == nil
 }
 
@@ -82,12 +86,15 @@ func (p *Packer) doIfDue(ctx context.Context, t task) bool {
 // running. A flush that is cut off holds up the next one until its reservation lapses.
 func (p *Packer) Finish() {
 	const limit = 2 * time.Second
-	if p.finished.Swap(true) {
+	p.mu.Lock()
+	again := p.finished.Swap(true)
+	p.mu.Unlock()
+	if again {
 		return
 	}
 	idle := waiting.NewSignal()
 	go func() {
-		p.busy.Lock()
+		p.busy.Wait()
 		idle.Notify()
 	}()
 	await(context.Background(), idle, limit)

@@ -14,12 +14,12 @@ import (
 )
 
 // Tidy adds to a draft what needs no request: it forgets the runs that this store has
-// deleted, and cancels the reservations that are abandoned or past their deadline.
+// deleted, and cancels the reservations that it has released or that are past their deadline.
 func (p *Packer) Tidy(d *state.Draft) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	cancelReservations(d, func(r format.Reservation) bool {
-		return d.Now.After(r.Deadline) || slices.ContainsFunc(p.abandoned, func(a abandoned) bool { return a.ID == r.ID })
+		return d.Now.After(r.Deadline) || slices.ContainsFunc(p.released, func(a released) bool { return a.ID == r.ID })
 	})
 	_ = d.EditManifest(func(packed *lsm.Packed) error { packed.Forget(p.deleted); return nil })
 }
@@ -32,8 +32,8 @@ func cancelReservations(d *state.Draft, test func(format.Reservation) bool) {
 func (p *Packer) hasGarbage(o *state.Object) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return len(p.abandoned) > 0 || p.hasLapsed(o) ||
-		slices.ContainsFunc(o.Garbage(p.now()), func(names format.Names) bool { return !slices.Contains(p.deleted, names) })
+	return len(p.released) > 0 || p.hasLapsed(o) ||
+		slices.ContainsFunc(o.Garbage(p.now()), func(names format.RunSegments) bool { return !slices.Contains(p.deleted, names) })
 }
 
 func (p *Packer) hasLapsed(o *state.Object) bool {
@@ -43,7 +43,7 @@ func (p *Packer) hasLapsed(o *state.Object) bool {
 // collect deletes the segments that no one needs any more.
 func (p *Packer) collect(ctx context.Context, urgency commit.Urgency) error {
 	p.mu.Lock()
-	own := slices.Clone(p.abandoned)
+	own := slices.Clone(p.released)
 	p.mu.Unlock()
 	if len(own) > 0 || p.hasLapsed(p.replica.Current().Object) {
 		if err := p.commit(ctx, urgency, func(d *state.Draft) error { p.Tidy(d); return nil }); err != nil {
@@ -60,13 +60,13 @@ func (p *Packer) collect(ctx context.Context, urgency commit.Urgency) error {
 	}
 	manifest, due := &live.Keys.Packed.Manifest, live.Garbage(p.now())
 	p.mu.Lock()
-	garbage := slices.DeleteFunc(slices.Clone(due), func(names format.Names) bool { return slices.Contains(p.deleted, names) })
+	garbage := slices.DeleteFunc(slices.Clone(due), func(names format.RunSegments) bool { return slices.Contains(p.deleted, names) })
 	p.mu.Unlock()
 	for _, a := range own {
 		// Its segments may have been created after another writer had cancelled and deleted them.
-		inUse := manifest.Knows(a.ID) && !slices.ContainsFunc(due, func(names format.Names) bool { return names.ID == a.ID })
-		if a.owner == live.Meta.UID && !inUse && !slices.Contains(garbage, a.Names) {
-			garbage = append(garbage, a.Names)
+		inUse := manifest.Knows(a.ID) && !slices.ContainsFunc(due, func(names format.RunSegments) bool { return names.ID == a.ID })
+		if a.owner == live.Meta.UID && !inUse && !slices.Contains(garbage, a.RunSegments) {
+			garbage = append(garbage, a.RunSegments)
 		}
 	}
 	if err := p.segments.Delete(ctx, garbage...); err != nil {
@@ -76,7 +76,7 @@ func (p *Packer) collect(ctx context.Context, urgency commit.Urgency) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.deleted = due
-	p.abandoned = slices.DeleteFunc(p.abandoned, func(a abandoned) bool { return slices.Contains(own, a) })
+	p.released = slices.DeleteFunc(p.released, func(a released) bool { return slices.Contains(own, a) })
 	return nil
 }
 

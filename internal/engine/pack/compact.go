@@ -65,7 +65,7 @@ func (p *Packer) DropDamaged(ctx context.Context) (dropped []format.Block, err e
 		}
 		return e, err
 	}
-	install := func(d *state.Draft, m *lsm.Merge, u *format.Upload) error {
+	install := func(d *state.Draft, m *lsm.Merge, u *format.UploadedRun) error {
 		d.Keys.Packed.Recount(m, u)
 		return d.Install(m, u)
 	}

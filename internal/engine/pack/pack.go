@@ -38,18 +38,19 @@ type Packer struct {
 	committed atomic.Int64
 	// catchingUp is a semaphore with one slot, held by the caller who does overdue tasks.
 	catchingUp chan struct{}
-	// flushDue and mergeDue wake the two workers, and busy is read-locked while they work.
+	// flushDue and mergeDue wake the two workers, and busy counts their tasks. It is no mutex, since
+	// a wait for one would stop the clock of a testing/synctest bubble. finished is set under mu.
 	flushDue, mergeDue waiting.Signal
-	busy               sync.RWMutex
+	busy               sync.WaitGroup
 	finished           atomic.Bool
 
 	mu sync.Mutex
 	// retryAt has, for each task that has failed, when to try it again.
 	retryAt map[task]time.Time
 	// deleted has the retired runs whose segments this store has deleted.
-	deleted []format.Names
-	// abandoned has the runs that this store has uploaded, and may have failed to list.
-	abandoned []abandoned
+	deleted []format.RunSegments
+	// released has this store's uploads that are over, listed or not. collect deletes those that were not.
+	released []released
 }
 
 // New returns a packer, which works in the background only while Run does.
@@ -75,16 +76,16 @@ func (p *Packer) notCommitted(ctx context.Context, what string, err error) error
 	case errors.Is(err, outcome.ErrOutcomeUnknown) && p.finished.Load():
 		return outcome.ErrClosed
 	case errors.Is(err, outcome.ErrOutcomeUnknown) && ctx.Err() == nil:
-		return fmt.Errorf("%s: a step was interrupted, and no key was written (%s)", what, err.Error())
+		return fmt.Errorf("%s: a preparatory commit was interrupted, and no key was written (%s)", what, err.Error())
 	case ctx.Err() != nil && (errors.Is(err, outcome.ErrOutcomeUnknown) || !errors.Is(err, ctx.Err())):
 		return outcome.Interrupted(ctx, nil)
 	}
 	return fmt.Errorf("%s: %w", what, err)
 }
 
-// commit stores one step of upkeep.
+// commit stores one edit of upkeep.
 func (p *Packer) commit(ctx context.Context, urgency commit.Urgency, edit func(*state.Draft) error) error {
-	return p.committer.Commit(ctx, urgency, func(d *state.Draft) error {
+	return p.committer.Apply(ctx, urgency, func(d *state.Draft) error {
 		if err := cmp.Or(d.Check(nil), d.Unwritable); err != nil {
 			return err
 		}

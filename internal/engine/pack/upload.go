@@ -24,25 +24,26 @@ type Upload struct {
 	packer  *Packer
 	urgency commit.Urgency
 	// names has the segments that have been reserved, or may have been.
-	names format.Names
+	names format.RunSegments
 	// owner is the AppState that has the reservation, if one may.
 	owner format.SegmentOwner
 	// result is nil until all segments have been created.
-	result *format.Upload
+	result *format.UploadedRun
 }
 
 func (p *Packer) newUpload(urgency commit.Urgency) *Upload {
-	return &Upload{packer: p, urgency: urgency, names: format.Names{ID: format.NewRunID(), Segments: 1}}
+	return &Upload{packer: p, urgency: urgency, names: format.RunSegments{ID: format.NewRunID(), Segments: 1}}
 }
 
 // Upload creates segments with the writes of a draft that overflows the journal. Even after an
 // error, the caller releases the result. If another writer cancels the upload, it cannot be attached.
-func (p *Packer) Upload(ctx context.Context, urgency commit.Urgency, written *state.Draft) (*Upload, error) {
+func (p *Packer) Upload(ctx context.Context, urgency commit.Urgency, overflowing *state.Draft) (*Upload, error) {
 	u := p.newUpload(urgency)
-	records, bytes := written.Written()
+	records, bytes := overflowing.Written()
 	err := u.reserve(ctx, func(d *state.Draft, _ *format.Reservation) (int, error) {
-		if written.Indexes.Kept() {
-			// Until a commit keeps them, the keys' indexes move with every commit, and no upload would match.
+		if overflowing.Indexes.Kept() {
+			// The overflowing draft may be the first to keep indexes, and is never committed. Unless this
+			// commit keeps them, its keys get other indexes in each later draft, and never match the upload.
 			d.KeepIndexes()
 		}
 		return bytes, nil
@@ -69,14 +70,14 @@ func (u *Upload) Release() {
 	}
 	p := u.packer
 	p.mu.Lock()
-	p.abandoned = append(p.abandoned, abandoned{Names: u.names, owner: u.owner.UID})
+	p.released = append(p.released, released{RunSegments: u.names, owner: u.owner.UID})
 	p.mu.Unlock()
 	p.flushDue.Notify()
 }
 
-// abandoned is an upload that is over. Its run may or may not have been listed.
-type abandoned struct {
-	format.Names
+// released is an upload that is over. Its run may or may not have been listed.
+type released struct {
+	format.RunSegments
 	owner types.UID
 }
 
@@ -93,7 +94,7 @@ func pay(d *state.Draft, cost int) time.Time {
 func (u *Upload) reserve(ctx context.Context, plan func(*state.Draft, *format.Reservation) (bytes int, err error)) error {
 	return u.packer.commit(ctx, u.urgency, func(d *state.Draft) error {
 		u.owner.UID = ""
-		reservation := format.Reservation{Names: u.names}
+		reservation := format.Reservation{RunSegments: u.names}
 		u.packer.Tidy(d)
 		bytes, err := plan(d, &reservation)
 		if err != nil {
@@ -104,7 +105,7 @@ func (u *Upload) reserve(ctx context.Context, plan func(*state.Draft, *format.Re
 	})
 }
 
-// commit stores a step after the reservation.
+// commit stores an edit after the reservation.
 func (u *Upload) commit(ctx context.Context, edit func(*state.Draft) error) error {
 	return u.packer.commit(ctx, u.urgency, func(d *state.Draft) error {
 		if d.Meta.UID != u.owner.UID {
@@ -143,7 +144,7 @@ func (p *Packer) merge(ctx context.Context, urgency commit.Urgency, plan func(*s
 }
 
 func (p *Packer) mergeWith(ctx context.Context, urgency commit.Urgency, plan func(*state.Draft) *lsm.Merge, load lsm.Loader,
-	install func(*state.Draft, *lsm.Merge, *format.Upload) error,
+	install func(*state.Draft, *lsm.Merge, *format.UploadedRun) error,
 ) error {
 	u := p.newUpload(urgency)
 	defer u.Release()

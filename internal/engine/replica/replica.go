@@ -50,7 +50,7 @@ type Replica struct {
 	stop    context.CancelFunc
 	loader  sync.WaitGroup
 
-	latest atomic.Pointer[State]
+	latest atomic.Pointer[Published]
 	// writing is the object being written, whose watch event need not be decoded.
 	writing atomic.Pointer[state.Object]
 	// confirmed is when the last request was sent whose answer proved the replica current.
@@ -75,7 +75,7 @@ func New(server Server, segments Segments, scope *state.Scope) *Replica {
 	r.epoch, r.endEpoch = context.WithCancel(context.Background())
 	r.publishedEpoch, r.loading.progress = r.epoch, make(chan struct{})
 	outdated := make(chan struct{})
-	r.latest.Store(&State{Object: r.head, Snapshot: &Snapshot{object: r.head, outdated: outdated}, outdated: outdated})
+	r.latest.Store(&Published{Object: r.head, Snapshot: &Snapshot{object: r.head, outdated: outdated}, outdated: outdated})
 	r.confirmed.Store(&time.Time{})
 	return r
 }
@@ -89,7 +89,7 @@ func (r *Replica) Close() {
 }
 
 // Current returns the latest state, with no request and no lock.
-func (r *Replica) Current() *State { return r.latest.Load() }
+func (r *Replica) Current() *Published { return r.latest.Load() }
 
 // Staleness bounds how far Current trails the server.
 func (r *Replica) Staleness() time.Duration { return time.Since(*r.confirmed.Load()) }
@@ -112,7 +112,7 @@ func (r *Replica) startRequest() requestStart {
 
 // Read asks the server, and returns a state that includes every write that finished
 // before the call. It does not retry a failure.
-func (r *Replica) Read(ctx context.Context) (*State, error) {
+func (r *Replica) Read(ctx context.Context) (*Published, error) {
 	for {
 		read, err := r.readHead(ctx)
 		if err != nil {

@@ -136,7 +136,7 @@ func (r *Replica) hasPublished(head *state.Object) bool {
 
 // awaitPublished waits until Current is as new as a head. It returns no state if the epoch
 // ends first, and the error of a try at loading that fails meanwhile.
-func (r *Replica) awaitPublished(ctx context.Context, read requestStart) (*State, error) {
+func (r *Replica) awaitPublished(ctx context.Context, read requestStart) (*Published, error) {
 	for waited := false; ; waited = true {
 		r.mu.Lock()
 		over, published, current, l := read.epoch.Err() != nil, r.hasPublished(read.head), r.Current(), r.loading

@@ -21,7 +21,7 @@ type sharedRead struct {
 	cancel  context.CancelFunc
 
 	done  chan struct{}
-	state *State
+	state *Published
 	err   error
 }
 
@@ -41,7 +41,7 @@ type SharedReader struct {
 func NewSharedReader(r *Replica) *SharedReader { return &SharedReader{replica: r} }
 
 // Read is [Replica.Read], shared with other callers.
-func (s *SharedReader) Read(ctx context.Context) (*State, error) {
+func (s *SharedReader) Read(ctx context.Context) (*Published, error) {
 	read := s.join(ctx)
 	defer s.leave(read)
 	select {

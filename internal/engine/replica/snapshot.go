@@ -9,8 +9,8 @@ import (
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
-// State is one that a replica has published. It never changes.
-type State struct {
+// Published is a state whose segments are loaded, with what the replica knows about it. It never changes.
+type Published struct {
 	*state.Object
 	// Snapshot is shared by the states that differ only in metadata and status. Unlike the
 	// object, it leaves out the keys that the replica has been told to hide.
@@ -93,7 +93,7 @@ func (r *Replica) store(object *state.Object, sameContent bool) {
 }
 
 // Hide makes snapshots leave out the keys that have expired by now, and returns the result.
-func (r *Replica) Hide(now time.Time) *State {
+func (r *Replica) Hide(now time.Time) *Published {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if current := r.Current(); now.After(r.hidden) {

@@ -68,9 +68,9 @@ func (im *Import) alreadyExists(o *objects.Client) error {
 // recreate creates the AppState. It uploads nothing for a dry run, or if that fails.
 func (im *Import) recreate(ctx context.Context, o *objects.Client, mark string) (*unstructured.Unstructured, error) {
 	if len(im.export.Packed) == 0 || im.DryRun {
-		return im.create(ctx, o, mark, &format.Upload{}, im.DryRun)
+		return im.create(ctx, o, mark, &format.UploadedRun{}, im.DryRun)
 	}
-	if _, err := im.create(ctx, o, mark, &format.Upload{}, true); err != nil {
+	if _, err := im.create(ctx, o, mark, &format.UploadedRun{}, true); err != nil {
 		return nil, err
 	}
 	segments, err := o.Segments(im.Name)
@@ -93,7 +93,7 @@ func (im *Import) recreate(ctx context.Context, o *objects.Client, mark string) 
 	return object, err
 }
 
-func (im *Import) create(ctx context.Context, o *objects.Client, mark string, packed *format.Upload, dryRun bool) (*unstructured.Unstructured, error) {
+func (im *Import) create(ctx context.Context, o *objects.Client, mark string, packed *format.UploadedRun, dryRun bool) (*unstructured.Unstructured, error) {
 	body, err := im.export.Object(im.Name, mark, packed)
 	if err != nil {
 		return nil, err

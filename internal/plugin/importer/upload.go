@@ -16,11 +16,11 @@ const cleanupTimeout = 10 * time.Second
 // upload is the segments of a restore. They are created before the AppState that lists them.
 type upload struct {
 	segments *segment.Client
-	names    format.Names
+	names    format.RunSegments
 }
 
 // create uploads the export's packed keys.
-func (u *upload) create(ctx context.Context, im *Import) (*format.Upload, error) {
+func (u *upload) create(ctx context.Context, im *Import) (*format.UploadedRun, error) {
 	u.names.ID = format.NewRunID()
 	size, _ := im.export.PackedSize()
 	done := 0

@@ -132,7 +132,7 @@ func (im *Import) beingDeleted(o *objects.Client) error {
 // checkSize makes the store's check of the limits, which a dry run of the API server leaves
 // out. It does not use Put, whose limit for one transaction the steps may pass together.
 func (im *Import) checkSize(present *state.Object, steps []Step) error {
-	draft := present.AsPacked().Edit(state.TermsAt(time.Now()))
+	draft := present.AsPacked().Edit(state.TxInfoAt(time.Now()))
 	for _, s := range steps {
 		switch s.Action {
 		case Keep:

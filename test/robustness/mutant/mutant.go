@@ -37,7 +37,7 @@ var (
 	// NoCommitID never finds a commit in the ledger, so a lost reply counts as a lost write.
 	NoCommitID = Mutant{
 		Name: "the commit id", file: "internal/format/commitlog.go",
-		old: "case l.index(id) >= 0:", new: "case false:",
+		old: "case l.find(id) >= 0:", new: "case false:",
 	}
 	// NoConfirmingRead answers a transaction that wrote nothing from the replica.
 	NoConfirmingRead = Mutant{
