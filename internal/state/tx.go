@@ -20,7 +20,10 @@ type Tx struct {
 
 // Attempt calls a transaction's function once, on a draft that has no edits yet.
 func Attempt(d *Draft, fn func(*Tx) error) *Change {
-	c := &Change{seen: new(d.Object), edited: d}
+	c := &Change{seen: d.Base, edited: d}
+	if d.Keys.hidden != d.Base.Keys.hidden {
+		c.seen = new(d.Object)
+	}
 	tx := &Tx{draft: d, change: c}
 	defer func() { tx.change = nil }()
 	if c.Err = fn(tx); c.Err != nil || !d.Changed() {

@@ -44,7 +44,9 @@ spec:
   - expression: >-
       variables.same || variables.configMaps.check('create').allowed() && variables.configMaps.check('update').allowed()
     reason: Forbidden
-    message: only those who may create and update ConfigMaps in this namespace may set or change spec
+    message: >-
+      only those who may create and update ConfigMaps in this namespace may set or change spec. If you meant
+      to leave spec as it is, your client has dropped an empty or unknown field of it: patch, or rebuild with newer types
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
