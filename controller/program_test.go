@@ -14,6 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/rest"
+
+	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
 
 // program returns appstate-controller, which knows of no cluster but that of kubeconfig.
@@ -55,6 +57,7 @@ func TestProgramSaysWhyItCannotStart(t *testing.T) {
 }
 
 func TestMissingCRDIsNamed(t *testing.T) {
+	testenv.Shared(t) // before a handler asks for it
 	t.Parallel()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Without aggregated discovery, the client asks for each group by its path.

@@ -26,6 +26,7 @@ import (
 //	capture VARIABLE REGEXP       set a variable to the first group that matches stdout
 //	unescape FILE TEXT            write a file, with Go's escapes in TEXT
 func TestScripts(t *testing.T) {
+	testenv.Shared(t) // before a script asks for it
 	t.Parallel()
 	discovery := t.TempDir()
 	fixtures, err := filepath.Abs(filepath.Join("..", "..", "exportfile", "testdata"))
