@@ -31,8 +31,8 @@ func TestServerRefusesStateThatTheControllerCannotDecode(t *testing.T) {
 	}
 }
 
-// newLaxWorld has a cluster of its own, whose CRD admits what Go cannot decode. Like the
-// first release's, that CRD has no status.writeRate.
+// newLaxWorld has a cluster of its own, whose CRD admits what Go cannot decode. That CRD
+// has no status.writeRate, as if it were older than the controller.
 func newLaxWorld(t *testing.T) *world {
 	t.Parallel()
 	testenv.SkipIfShort(t)

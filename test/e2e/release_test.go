@@ -89,7 +89,7 @@ func TestModuleCanBeInstalledAndImportedAsPublished(t *testing.T) {
 			assert.NoError(t, os.RemoveAll(path))
 		}
 	})
-	// Every app of the first release has these versions, which the generated clients need.
+	// The app has the newest versions that the checkout is tested with.
 	newest := w.run(`go list -deps -f '{{with .Module}}{{if not .Main}}-require={{.Path}}@{{.Version}}{{end}}{{end}}' ./client/informers | sort -u`)
 	w.dir = t.TempDir()
 	w.shell = w.with("NEWEST="+newest, "MODULE="+module, "VERSION="+version, "GOBIN="+w.dir, "GOWORK=off", "GOFLAGS=-modcacherw",

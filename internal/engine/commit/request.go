@@ -57,18 +57,18 @@ type Request struct {
 	stepping sync.Mutex
 
 	// These belong to the committer from a call of Submit until its answer.
-	wrote         bool // whether the last step has edits in the batch
-	alone         bool // whether it must not share a commit
-	needsWrite    bool // whether it has written when tried by itself, during a wait for the budget
-	readSinceCall bool // whether the replica has read from the server since the first Submit
-	wasLent       bool
+	wrote         bool  // whether the last step has edits in the batch
+	alone         bool  // whether it must not share a commit
+	needsWrite    bool  // whether it has written when tried by itself, during a wait for the budget
+	readSinceCall bool  // whether the replica has read from the server since the first Submit
+	wasLent       bool  // whether any step has asked for [Lend]
 	panicked      error // what the step panicked with, if it did
 
 	// These are guarded by queue.mu.
 	inFlight  *inFlight // nil unless its batch is waiting for the server
 	lent      bool      // whether the last answer followed [Lend]
-	placeKept bool
-	lostPlace bool
+	placeKept bool      // whether the committer is waiting for the caller
+	lostPlace bool      // see [Request.LostPlace]
 	gaveUp    bool
 }
 

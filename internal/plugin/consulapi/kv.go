@@ -89,7 +89,7 @@ func (v keyView) changed(before, after *state.Object) bool {
 	return differ(before, after, v.key)
 }
 
-// differ compares two states of one key. Revisions do not count, since they move with other
+// differ compares two states of one key. Indexes do not count, since they move with other
 // keys until they are stored.
 func differ(before, after *state.Object, key string) bool {
 	a, b := before.Keys.Get(key), after.Keys.Get(key)
