@@ -18,6 +18,8 @@ import (
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/client/store/storetest"
+	"github.com/appstate-dev/appstate/internal/engine"
+	"github.com/appstate-dev/appstate/internal/state"
 	"github.com/appstate-dev/appstate/internal/testing/faults"
 )
 
@@ -103,9 +105,13 @@ func TestABadTransactionTakesNoOtherWithIt(t *testing.T) {
 		spoiled(during, func(*store.Tx) error { cancelDuring(); return nil }),
 		spoiled(patient(t), func(tx *store.Tx) error { return tx.Put("big", make([]byte, 1<<20)) }),
 		spoiled(patient(t), func(tx *store.Tx) error { return tx.Put("refused", nil) }),
-		spoiled(after, func(*store.Tx) error { return nil }),
+		// The committer does not wait for every function, so these two are edits, which it makes itself.
+		func() error { return errOf(st.Increment(after, "n", 100)) },
 		func() error {
-			return st.Update(patient(t), func(tx *store.Tx) error { cancelAfter(); return errOf(tx.Get("refused")) })
+			return engine.Of(st).Apply(patient(t), engine.Ordinary, func(*state.Draft) error { cancelAfter(); return nil })
+		},
+		func() error {
+			return st.Update(patient(t), func(tx *store.Tx) error { return errOf(tx.Get("refused")) })
 		},
 		func() error {
 			assert.PanicsWithValue(t, "boom", func() { _ = spoiled(patient(t), func(*store.Tx) error { panic("boom") })() })
@@ -120,7 +126,7 @@ func TestABadTransactionTakesNoOtherWithIt(t *testing.T) {
 		good,
 	)
 	for i, want := range []error{
-		nil, errAbort, context.Canceled, store.ErrTooLarge, store.ErrInvalid, context.Canceled, store.ErrNotFound, nil, nil, nil,
+		nil, errAbort, context.Canceled, store.ErrTooLarge, store.ErrInvalid, context.Canceled, nil, store.ErrNotFound, nil, nil, nil,
 	} {
 		assert.ErrorIs(t, errs[i], want, "call %d", i)
 		assert.NotErrorIs(t, errs[i], store.ErrOutcomeUnknown)
@@ -145,13 +151,16 @@ func TestATransactionThatReadAnUncommittedWriteRunsAgainIfThatFails(t *testing.T
 			st, link := s.openBlind()
 			var seen []string
 			errs := together(t, st, link,
-				func() error { return errOf(st.Put(patient(t), "k", []byte("mine"), store.IfAbsent())) },
+				func() error {
+					link.Once(puts, func(r *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
+						c.spoil(s)
+						return c.fault(r, send)
+					})
+					return errOf(st.Put(patient(t), "k", []byte("mine"), store.IfAbsent()))
+				},
 				func() error {
 					return st.Update(patient(t), func(tx *store.Tx) error {
-						if seen = append(seen, contents(tx.List("k"))["k"]); len(seen) == 1 {
-							c.spoil(s)
-							link.Once(puts, c.fault)
-						}
+						seen = append(seen, contents(tx.List("k"))["k"])
 						return nil
 					})
 				},
@@ -164,7 +173,7 @@ func TestATransactionThatReadAnUncommittedWriteRunsAgainIfThatFails(t *testing.T
 	}
 }
 
-func TestAStuckTransactionHoldsOthersUpOnlyUntilItsContextEnds(t *testing.T) {
+func TestAStuckTransactionHoldsNoOneUpAndWritesNothingOnceItsContextHasEnded(t *testing.T) {
 	t.Parallel()
 	st := newShop(t).open()
 	ctx, cancel := context.WithCancel(t.Context())
@@ -178,8 +187,8 @@ func TestAStuckTransactionHoldsOthersUpOnlyUntilItsContextEnds(t *testing.T) {
 	})
 	<-running
 	assert.ErrorIs(t, errOf(st.Get(patient(t), "k")), store.ErrNotFound, "reads never wait for writes")
-	cancel()
 	put(t, st, "k", "v")
+	cancel()
 	close(unstick)
 	assert.ErrorIs(t, <-stuck, context.Canceled)
 	assert.ErrorIs(t, errOf(st.Get(patient(t), "stuck")), store.ErrNotFound)

@@ -211,12 +211,13 @@ func TestALargeTransactionThatDiffersInEachAttemptLandsWithOneUpload(t *testing.
 		assert.True(t, string(noise(runs, 40<<10)) == value(t, other, "jobs/large"), "the last run counts")
 		assert.Equal(t, 1, link.Count(uploads))
 
-		link.Always(uploads, func(_ *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
+		link.Once(uploads, func(_ *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
 			assert.NoError(t, errOf(other.Put(t.Context(), "jobs/other", fmt.Append(nil, link.Count(uploads)))))
 			return send()
 		})
 		require.NoError(t, write(t.Context()))
 		assert.True(t, string(noise(runs, 40<<10)) == value(t, other, "jobs/large"))
+		assert.Zero(t, link.Pending())
 		assert.EqualValues(t, 2, runs, "another key was written meanwhile")
 	})
 }
