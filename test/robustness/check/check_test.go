@@ -133,6 +133,15 @@ func TestSoundHistoriesPass(t *testing.T) {
 		"an unknown write that lands long after":        func(h spoiled) { unknown(h, false); landLate(h) },
 		"an unknown signed write that lands long after": func(h spoiled) { unknown(h, true); landLate(h) },
 		"a default that is read":                        func(h spoiled) { readLate(h, 3, history.B, history.Default) },
+		"a killed client's transaction that deletes and then writes": func(h spoiled) {
+			unknown(h, true)
+			h.Operations[deposed].Steps = []history.Step{
+				{Action: history.Delete, Slot: history.A},
+				{Action: history.Put, Slot: history.A, Value: "x"},
+				{Action: history.Increment, Slot: history.Counter},
+			}
+			landLate(h)
+		},
 		"an AppState that is created again": func(h spoiled) {
 			recreate(h)
 			readLate(h, 0, history.A, "")

@@ -31,7 +31,7 @@ func (g group) apply(op *history.Operation) (group, []history.Result) {
 		case history.Put, history.Create:
 			*value = step.Value
 		case history.Delete:
-			if *value = ""; op.Runs == 0 {
+			if *value = ""; op.Runs == 0 && len(op.Steps) == 1 {
 				return next, []history.Result{{}} // the single call does not show what is left
 			}
 		case history.Increment:
