@@ -84,6 +84,6 @@ func TestDeletingTheInstallationLosesNoKeyUntilTheStepThatAllowsIt(t *testing.T)
 		assert.ErrorContains(t, err, "To allow the deletion", "the policies are still in force")
 	}
 
-	manual.run("allow-deletion", "--ignore-not-found")
+	manual.run("--all-namespaces", "allow-deletion", "--ignore-not-found")
 	assert.Empty(t, w.run(`kubectl get --ignore-not-found -o name -k config/default`))
 }

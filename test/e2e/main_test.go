@@ -34,8 +34,10 @@ var (
 	interrupted context.Context
 )
 
-// uninstall removes AppState with all its state, as far as it is installed.
-const uninstall = `kubectl get crd,validatingadmissionpolicies,validatingadmissionpolicybindings -l appstate.dev/guarded -o name |
+// uninstall removes AppState with all its state, as far as it is installed. It lists each kind first:
+// the API server can take five minutes to delete a CRD whose storage it has not opened yet.
+const uninstall = `kubectl get crd -l appstate.dev/guarded -o 'jsonpath={.items[*].metadata.name}' | xargs -r -n 1 kubectl get --all-namespaces
+	kubectl get crd,validatingadmissionpolicies,validatingadmissionpolicybindings -l appstate.dev/guarded -o name |
 		xargs -r kubectl patch --type merge -p '{"metadata": {"finalizers": null, "annotations": {"appstate.dev/allow-deletion": "true"}}}'
 	kubectl delete --ignore-not-found -k config/default`
 
