@@ -32,7 +32,7 @@ var (
 	// NoCollectionRule deletes the segments of an upload that is over, even if they are listed.
 	NoCollectionRule = Mutant{
 		Name: "the collection rule", file: "internal/engine/pack/collect.go",
-		old: "!inUse &&", new: "true &&",
+		old: "inUse := manifest", new: "inUse := false && manifest",
 	}
 	// NoCommitID never finds a commit in the ledger, so a lost reply counts as a lost write.
 	NoCommitID = Mutant{

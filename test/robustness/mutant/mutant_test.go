@@ -3,13 +3,14 @@ package mutant
 import (
 	"encoding/json"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
 
-func TestEachMutantChangesTheRealSource(t *testing.T) {
+func TestEachMutantChangesTheRealSourceAndCompiles(t *testing.T) {
 	root, err := filepath.Abs(filepath.Join("..", "..", ".."))
 	require.NoError(t, err)
 	for _, m := range []Mutant{NoFence, NoGrantCheck, NoCollectionRule, NoCommitID, NoConfirmingRead} {
@@ -24,6 +25,10 @@ func TestEachMutantChangesTheRealSource(t *testing.T) {
 			require.NoError(t, err)
 			require.NotContains(t, string(changed), m.old)
 			require.Contains(t, string(changed), m.new)
+			if !testing.Short() {
+				output, err := exec.CommandContext(t.Context(), "go", "build", "-overlay", path, filepath.Join(root, filepath.Dir(m.file))).CombinedOutput()
+				require.NoError(t, err, "%s", output)
+			}
 		})
 	}
 }
