@@ -46,7 +46,10 @@ func TestApplyThatChangesADefaultAndTheTemplateRollsOnce(t *testing.T) {
 	w := installed(t)
 	for version, mode := range []string{"blue", "green"} {
 		// The pause leaves no doubt that the app starts after the key has changed.
-		w.apply(release(mode, fmt.Sprint(version), "sleep 5", "", "{name: MODE, valueFrom: {configMapKeyRef: {name: web, key: mode}}}"))
+		manifest := release(mode, fmt.Sprint(version), "sleep 5", "", "{name: MODE, valueFrom: {configMapKeyRef: {name: web, key: mode}}}")
+		// Both changes must come within the quiet period. On a busy machine, kubectl can take longer to compute a patch itself.
+		w.shell = w.with("RELEASE=" + manifest)
+		w.run(`kubectl apply --server-side -f - <<<"$RELEASE"`)
 		w.await(`kubectl exec deployment/web -c app -- sh -c 'printf %s "$MODE"'`, mode)
 	}
 	w.await(`kubectl get events --field-selector reason=RollNotNeeded -o 'jsonpath={.items[*].involvedObject.name}'`, "web")
