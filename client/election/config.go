@@ -2,12 +2,11 @@ package election
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
-	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/lease"
+	"github.com/appstate-dev/appstate/internal/outcome"
 )
 
 // Config describes a candidate. The zero value is valid. Candidates of one
@@ -39,7 +38,7 @@ func (c Config) complete() (_ Config, err error) {
 	}
 	timing, err := c.timing().Complete()
 	if err = cmp.Or(format.CheckIdentity(c.Identity), err); err != nil {
-		return c, fmt.Errorf("%w: %w", store.ErrInvalid, err)
+		return c, outcome.Invalid(err)
 	}
 	c.LeaseDuration, c.RenewDeadline, c.RenewInterval = timing.Duration, timing.Deadline, timing.Interval
 	return c, nil

@@ -3,7 +3,6 @@ package election
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -11,6 +10,7 @@ import (
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/kube"
+	"github.com/appstate-dev/appstate/internal/outcome"
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
@@ -64,7 +64,7 @@ func (r *record) publish(ctx context.Context, name, address string) error {
 		_, err = r.api.Patch(ctx, types.JSONPatchType, r.OnlyAddressPatch(name, address))
 	}
 	if apierrors.IsInvalid(err) {
-		return fmt.Errorf("%w: %w", store.ErrInvalid, err)
+		return outcome.Invalid(err)
 	}
 	return err
 }

@@ -111,7 +111,7 @@ func (t *Term) Publish(ctx context.Context, name, address string) error {
 
 func (t *Term) publish(ctx context.Context, name, address string) error {
 	if err := format.CheckAddress(name, address); err != nil {
-		return fmt.Errorf("%w: %w", store.ErrInvalid, err)
+		return outcome.Invalid(err)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

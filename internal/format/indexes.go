@@ -20,8 +20,9 @@ const (
 )
 
 // Indexes is extensions.revisions, which numbers the transactions for Consul's clients. Despite
-// its stored name it has nothing to do with a history. The server raises an object's generation with every change, whoever makes it. So an index is made of the
-// generation and the transaction's place in its commit.
+// its stored name it has nothing to do with a history. The server raises an object's generation with
+// every change, whoever makes it. So an index is made of the generation and the transaction's
+// place in its commit.
 type Indexes struct {
 	// Base is added to every index. It keeps them rising when a restore resets the generation.
 	Base uint64

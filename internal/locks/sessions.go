@@ -164,6 +164,14 @@ func (s Sessions) Get(id string) *Session {
 	return nil
 }
 
+// GetConsul is Get for the sessions that were made through Consul's protocol.
+func (s Sessions) GetConsul(id string) *Session {
+	if session := s.Get(id); session != nil && session.Consul != nil {
+		return session
+	}
+	return nil
+}
+
 func (m Member) samePlace(other Member) bool {
 	return m.Group == other.Group && m.Session == other.Session
 }

@@ -130,12 +130,7 @@ func (m *Manager) createRenewed(ctx context.Context, record locks.Session) (lock
 // the session. One without a TTL is only looked up. It fails with [locks.ErrSessionEnded] for any id but
 // that of an open Consul session.
 func (m *Manager) Renew(ctx context.Context, id string) (locks.Session, error) {
-	find := func() *locks.Session {
-		if session := m.api.engine.Snapshot().Object().Sessions.Get(id); session != nil && session.Consul != nil {
-			return session
-		}
-		return nil
-	}
+	find := func() *locks.Session { return m.api.engine.Snapshot().Object().Sessions.GetConsul(id) }
 	confirm := func() error { return m.api.retry(ctx, func() error { return m.api.confirm(ctx) }) }
 	if find() == nil {
 		if err := confirm(); err != nil {
@@ -165,7 +160,7 @@ func (m *Manager) Renew(ctx context.Context, id string) (locks.Session, error) {
 func (m *Manager) Destroy(ctx context.Context, id string) error {
 	found := false
 	err := Free(ctx, m.api.engine, func(d *state.Draft) error {
-		if session := d.Sessions.Get(id); session == nil || session.Consul == nil {
+		if d.Sessions.GetConsul(id) == nil {
 			return nil
 		}
 		found = true

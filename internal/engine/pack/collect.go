@@ -24,6 +24,10 @@ func (p *Packer) Tidy(d *state.Draft) {
 	_ = d.EditManifest(func(packed *lsm.Packed) error { packed.Forget(p.deleted); return nil })
 }
 
+func (p *Packer) commitTidy(ctx context.Context, urgency commit.Urgency) error {
+	return p.commit(ctx, urgency, func(d *state.Draft) error { p.Tidy(d); return nil })
+}
+
 func cancelReservations(d *state.Draft, test func(format.Reservation) bool) {
 	_ = d.EditManifest(func(packed *lsm.Packed) error { packed.Cancel(test); return nil })
 }
@@ -32,8 +36,12 @@ func cancelReservations(d *state.Draft, test func(format.Reservation) bool) {
 func (p *Packer) hasGarbage(o *state.Object) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return len(p.released) > 0 || p.hasLapsed(o) ||
-		slices.ContainsFunc(o.Garbage(p.now()), func(names format.RunSegments) bool { return !slices.Contains(p.deleted, names) })
+	return len(p.released) > 0 || p.hasLapsed(o) || len(p.undeleted(o.Garbage(p.now()))) > 0
+}
+
+// undeleted leaves out the runs that this store has deleted already. It needs p.mu.
+func (p *Packer) undeleted(runs []format.RunSegments) []format.RunSegments {
+	return slices.DeleteFunc(slices.Clone(runs), func(names format.RunSegments) bool { return slices.Contains(p.deleted, names) })
 }
 
 func (p *Packer) hasLapsed(o *state.Object) bool {
@@ -46,7 +54,7 @@ func (p *Packer) collect(ctx context.Context, urgency commit.Urgency) error {
 	own := slices.Clone(p.released)
 	p.mu.Unlock()
 	if len(own) > 0 || p.hasLapsed(p.replica.Current().Object) {
-		if err := p.commit(ctx, urgency, func(d *state.Draft) error { p.Tidy(d); return nil }); err != nil {
+		if err := p.commitTidy(ctx, urgency); err != nil {
 			return err
 		}
 	}
@@ -60,7 +68,7 @@ func (p *Packer) collect(ctx context.Context, urgency commit.Urgency) error {
 	}
 	manifest, due := &live.Keys.Packed.Manifest, live.Garbage(p.now())
 	p.mu.Lock()
-	garbage := slices.DeleteFunc(slices.Clone(due), func(names format.RunSegments) bool { return slices.Contains(p.deleted, names) })
+	garbage := p.undeleted(due)
 	p.mu.Unlock()
 	for _, a := range own {
 		// Its segments may have been created after another writer had cancelled and deleted them.
@@ -84,10 +92,13 @@ func (p *Packer) collect(ctx context.Context, urgency commit.Urgency) error {
 // its labels, so that a backup by label has them.
 func (p *Packer) adopt(ctx context.Context) error {
 	live, err := p.replica.Read(ctx)
-	if err != nil || live.Damage != nil || live.Unadopted() == nil {
+	if err != nil || live.Damage != nil {
 		return err
 	}
 	owner, runs := p.segments.Owner(live.Meta), live.Unadopted()
+	if runs == nil {
+		return nil
+	}
 	if err := p.segments.Adopt(ctx, owner, runs...); apierrors.IsNotFound(err) {
 		return fmt.Errorf("a segment has been merged away, or has not been restored yet: %s", err.Error())
 	} else if err != nil {

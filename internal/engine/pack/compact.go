@@ -98,5 +98,5 @@ func (p *Packer) settle(ctx context.Context) error {
 	if err := p.collect(ctx, commit.Ordinary); err != nil {
 		return err
 	}
-	return p.commit(ctx, commit.Ordinary, func(d *state.Draft) error { p.Tidy(d); return nil })
+	return p.commitTidy(ctx, commit.Ordinary)
 }

@@ -94,9 +94,4 @@ func (p *Packer) commit(ctx context.Context, urgency commit.Urgency, edit func(*
 }
 
 // now returns the time on the API server's clock, or else on ours.
-func (p *Packer) now() time.Time {
-	if now := p.replica.ServerTime(); !now.IsZero() {
-		return now
-	}
-	return time.Now()
-}
+func (p *Packer) now() time.Time { return cmp.Or(p.replica.ServerTime(), time.Now()) }

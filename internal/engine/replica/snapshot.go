@@ -21,14 +21,13 @@ type Published struct {
 	NextExpiry time.Time
 
 	outdated chan struct{}
-	// tokensFrom is [format.Metadata.TokensFrom] on the local clock, or a little later.
-	tokensFrom time.Time
 }
 
 // Snapshot is one committed content of an AppState.
 type Snapshot struct {
-	object     *state.Object
-	outdated   <-chan struct{}
+	object   *state.Object
+	outdated <-chan struct{}
+	// tokensFrom is [format.Metadata.TokensFrom] on the local clock, or a little later.
 	tokensFrom time.Time
 
 	packing  sync.Once
@@ -69,10 +68,6 @@ func (r *Replica) store(object *state.Object, sameContent bool) {
 	if next.Meta.Labels != previous.Meta.Labels {
 		defer r.Relabelled.Notify()
 	}
-	if next.Meta.UID != previous.Meta.UID {
-		// The object exists, so a second is enough whatever the clocks say.
-		next.tokensFrom = time.Now().Add(min(next.Meta.TokensFrom().Sub(r.server.Now()), time.Second))
-	}
 	if sameContent {
 		r.latest.Store(&next)
 		return
@@ -84,7 +79,11 @@ func (r *Replica) store(object *state.Object, sameContent bool) {
 	if !next.NextExpiry.IsZero() && !next.NextExpiry.After(r.hidden) {
 		object = object.Hiding(r.hidden)
 	}
-	next.Snapshot = &Snapshot{object: object, outdated: next.outdated, tokensFrom: next.tokensFrom}
+	next.Snapshot = &Snapshot{object: object, outdated: next.outdated, tokensFrom: previous.Snapshot.tokensFrom}
+	if next.Meta.UID != previous.Meta.UID {
+		// The object exists, so a second is enough whatever the clocks say.
+		next.Snapshot.tokensFrom = time.Now().Add(min(next.Meta.TokensFrom().Sub(r.server.Now()), time.Second))
+	}
 	r.latest.Store(&next)
 	close(previous.outdated)
 	for s := range r.subscriptions {

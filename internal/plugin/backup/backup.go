@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
@@ -54,7 +53,7 @@ func Flat(name string, snapshot *store.Snapshot) *v1alpha1.AppState {
 // IllegalKeys returns the keys whose names a ConfigMap cannot hold, apart from reserved ones.
 func IllegalKeys(object *v1alpha1.AppState) (illegal []string) {
 	for _, key := range state.PlainNames(object) {
-		if !strings.HasPrefix(key, v1alpha1.ReservedPrefix) && validation.IsConfigMapKey(key) != nil {
+		if !strings.HasPrefix(key, v1alpha1.ReservedPrefix) && !projection.IsLegalName(key) {
 			illegal = append(illegal, key)
 		}
 	}

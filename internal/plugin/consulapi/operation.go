@@ -185,7 +185,7 @@ func (e edit) attributesAfter(op operation, current *format.Record) (format.Attr
 		return next, unmetf("failed to unlock key %q, lock isn't held, or is held by another session", op.Key)
 	case op.Verb == verbUnlock:
 		next.Holder = ""
-	case consulSession(e.draft.Sessions, id) == nil:
+	case e.draft.Sessions.GetConsul(id) == nil:
 		// Clients look for these words, and then make a new session.
 		return next, refuse(http.StatusInternalServerError, "invalid session %.80q", op.Session)
 	case before.Session == "":

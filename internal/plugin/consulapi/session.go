@@ -40,14 +40,6 @@ type details struct {
 	NodeChecks []string
 }
 
-// consulSession returns nil for an id that is unknown, or that of a Go program's session.
-func consulSession(all locks.Sessions, id string) *locks.Session {
-	if session := all.Get(id); session != nil && session.Consul != nil {
-		return session
-	}
-	return nil
-}
-
 func (s *server) describeSession(session locks.Session) sessionEntry {
 	stored := session.Consul
 	e := sessionEntry{
@@ -210,7 +202,7 @@ func (sessionsView) index(o *state.Object) uint64 { return o.Sessions.Index }
 
 func (v sessionsView) changed(before, after *state.Object) bool {
 	if v.id != "" {
-		return (consulSession(before.Sessions, v.id) == nil) != (consulSession(after.Sessions, v.id) == nil)
+		return (before.Sessions.GetConsul(v.id) == nil) != (after.Sessions.GetConsul(v.id) == nil)
 	}
 	return before.Sessions.Index != after.Sessions.Index
 }

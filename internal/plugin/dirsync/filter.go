@@ -70,7 +70,7 @@ func (f Filter) holdsBack(file string, content []byte) error {
 	reason := unshared.Check(path.Base(file), content)
 	if reason == nil || slices.ContainsFunc(f.Include, func(pattern string) bool {
 		name := path.Base(pattern)
-		return matches(pattern, file) && strings.Trim(name, "*?.") != "" && (!errors.Is(reason, unshared.ErrPrivateKey) || !strings.ContainsAny(name, "*?["))
+		return matches(pattern, file) && strings.Trim(name, "*?.") != "" && (!errors.Is(reason, unshared.ErrPrivateKey) || !glob.HasWildcard(name))
 	}) {
 		return nil
 	}
