@@ -45,10 +45,12 @@ func TestWriteThatNothingSelectsWritesNoConfigMap(t *testing.T) {
 	w := newWorld(t)
 	w.create("shop", shop)
 	w.ready("shop")
+	w.awaitIdle() // the first revision of the history may follow the status
 	writes := w.wire.writes("/configmaps")
 	w.set("other", "x")
 	w.patch("shop", `{leader: {term: 1, holder: a}, spec: {defaults: {mode: hidden}}}`)
 	w.ready("shop")
+	w.awaitIdle()
 	assert.Equal(t, writes, w.wire.writes("/configmaps"))
 }
 

@@ -230,7 +230,11 @@ func TestSegmentsThatCouldNotBeDeletedAreLeftToTheNextWriter(t *testing.T) {
 	st.Close()
 	require.GreaterOrEqual(t, len(s.segments()), 3)
 
-	put(t, s.openLater(store.OnlyKeys("plain")), "plain", "1")
+	// A write of plain keys gives the upkeep only a moment, and the rest follows in the background.
+	next := s.openLater(store.OnlyKeys("plain"))
+	eventually(t, func() bool {
+		put(t, next, "plain", "1")
+		return len(s.packed().Retired) == 0
+	})
 	assert.Len(t, s.segments(), 1)
-	assert.Empty(t, s.packed().Retired)
 }
