@@ -37,7 +37,7 @@ func (w *world) claim(term int64, holder string) (kill func()) {
 		}
 		return err
 	})
-	kind, patch := claim.TakePatch()
+	kind, patch := claim.TakePatch(format.Payment{})
 	_, err := w.states.Patch(w.Context(), "shop", kind, patch, metav1.PatchOptions{})
 	require.NoError(w, err)
 	return func() { w.wire.fail(nil) }

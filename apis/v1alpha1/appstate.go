@@ -105,8 +105,8 @@ type AppState struct {
 	// +optional
 	Ledger *Ledger `json:"ledger,omitempty"`
 
-	// extensions is the client library's state of packed keys, sessions and key
-	// attributes. It appears when one of them is first used, and cannot be removed.
+	// extensions is the client library's state of packed keys, sessions, key attributes
+	// and the receipts of writers that share commits. It appears when one of them is first used, and cannot be removed.
 	// +optional
 	Extensions *Extensions `json:"extensions,omitempty"`
 

@@ -9,7 +9,7 @@ const (
 	MaxPackedWriteBytes = 16 << 20
 )
 
-// Extensions is the state of packed keys, sessions and key attributes. Only the client
+// Extensions is the state of packed keys, sessions, key attributes and receipts. Only the client
 // library writes it, and docs/format.md specifies it.
 //
 // +kubebuilder:validation:XValidation:rule="self.sequence >= oldSelf.sequence",message="the sequence must not fall: this is an old copy of the object",fieldPath=".sequence"
@@ -74,4 +74,9 @@ type Extensions struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=1048576
 	Segments string `json:"segments,omitempty"`
+
+	// receipts says which AppStateProposals have been committed, and holds the key that seals them.
+	// +optional
+	// +kubebuilder:validation:MaxLength=131072
+	Receipts string `json:"receipts,omitempty"`
 }

@@ -19,7 +19,7 @@ var SchemeGroupVersion = schema.GroupVersion{Group: GroupName, Version: "v1alpha
 // AddToScheme registers this package's types.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(SchemeGroupVersion, &AppState{}, &AppStateList{}, &AppStateSegment{}, &AppStateSegmentList{},
-		&AppStateHeartbeat{}, &AppStateHeartbeatList{})
+		&AppStateHeartbeat{}, &AppStateHeartbeatList{}, &AppStateProposal{}, &AppStateProposalList{})
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return nil
 }

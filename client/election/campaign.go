@@ -38,10 +38,10 @@ const (
 // term is still the one read before taking the Lease, so a candidate that was
 // paused in between cannot depose one that overtook it.
 type candidate struct {
-	st              *store.Store
-	config          Config
-	leases, records *kube.Client
-	log             logr.Logger
+	st     *store.Store
+	config Config
+	leases *kube.Client
+	log    logr.Logger
 
 	// nonce is that of this candidate's last try at the Lease. During a campaign no work
 	// runs under it, so a Lease that has it is free.
@@ -57,9 +57,6 @@ func newCandidate(ctx context.Context, st *store.Store, config Config) (_ *candi
 		return nil, err
 	}
 	if c.leases, err = leaseClient(st); err != nil {
-		return nil, err
-	}
-	if c.records, err = kube.New(engine.Of(st).Config(), kube.AppStates, st.Namespace(), st.Name()); err != nil {
 		return nil, err
 	}
 	c.log = logr.FromContextOrDiscard(ctx).WithValues("appstate", st.Namespace()+"/"+st.Name(), "identity", c.config.Identity)
@@ -206,7 +203,7 @@ func (c *candidate) take(ctx context.Context, seen *lease.Observation, snapshot 
 		return nil, err
 	}
 	holder := lease.NewHolder(c.leases, taken, claim, c.config.timing().AttemptTimeout())
-	term := newTerm(c.config, &record{st: c.st, api: c.records, Claim: claim}, holder,
+	term := newTerm(c.config, &record{st: c.st, Claim: claim}, holder,
 		lease.StartHeartbeat(c.config.timing(), sent, holder.Renew, c.log))
 	term.token = snapshot.Object().Meta.TokenOfTerm(claim.Fence.Term)
 

@@ -5,9 +5,9 @@ import (
 	"errors"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/kube"
 	"github.com/appstate-dev/appstate/internal/outcome"
@@ -17,20 +17,18 @@ import (
 var errLostRace = errors.New("the term changed before it could be claimed")
 
 // record writes one term's leader record. It uses patches, so writes of data neither
-// conflict with it nor queue before it.
+// conflict with it nor queue before it. They are urgent work for the write budget.
 type record struct {
 	format.Claim
-	st  *store.Store
-	api *kube.Client
+	st *store.Store
 }
 
 // claim raises the term to the fence's. Afterwards the store's snapshot has all
 // that earlier leaders wrote.
 func (r *record) claim(ctx context.Context) error {
-	kind, patch := r.TakePatch()
 	var lost error
 	err := retry(ctx, func() error {
-		_, sendErr := r.api.Patch(ctx, kind, patch)
+		sendErr := engine.Of(r.st).Patch(ctx, r.TakePatch)
 		// Even a refusal proves nothing, since an earlier copy may have landed.
 		snapshot, err := r.st.Refresh(ctx)
 		switch {
@@ -49,7 +47,7 @@ func (r *record) claim(ctx context.Context) error {
 
 // release makes one try at removing the holder, unless the term is over already.
 func (r *record) release(ctx context.Context) error {
-	_, err := r.api.Patch(ctx, types.JSONPatchType, r.ReleasePatch())
+	err := engine.Of(r.st).Patch(ctx, r.ReleasePatch())
 	if apierrors.IsInvalid(err) || apierrors.IsNotFound(err) {
 		return nil // one of the patch's tests failed
 	}
@@ -58,10 +56,10 @@ func (r *record) release(ctx context.Context) error {
 
 // publish makes one try at setting an address.
 func (r *record) publish(ctx context.Context, name, address string) error {
-	_, err := r.api.Patch(ctx, types.JSONPatchType, r.AddAddressPatch(name, address))
+	err := engine.Of(r.st).Patch(ctx, r.AddAddressPatch(name, address))
 	if apierrors.IsInvalid(err) && len(r.st.Snapshot().Leader().Addresses) == 0 {
 		// Another writer may have dropped the empty map.
-		_, err = r.api.Patch(ctx, types.JSONPatchType, r.OnlyAddressPatch(name, address))
+		err = engine.Of(r.st).Patch(ctx, r.OnlyAddressPatch(name, address))
 	}
 	if apierrors.IsInvalid(err) {
 		return outcome.Invalid(err)

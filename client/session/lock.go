@@ -10,9 +10,7 @@ import (
 	"time"
 
 	"github.com/appstate-dev/appstate/client/store"
-	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/locks"
-	"github.com/appstate-dev/appstate/internal/outcome"
 	"github.com/appstate-dev/appstate/internal/state"
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
@@ -48,11 +46,8 @@ type call struct {
 // newCall returns once the AppState may issue tokens.
 func (s *Session) newCall(ctx context.Context, name string, shape locks.Shape) (call, error) {
 	c := call{Session: s, name: name, shape: shape, request: locks.Request{Session: s.ID(), Number: s.requests.Add(1)}}
-	if shape.Slots < 1 || shape.Slots > locks.MaxSlots {
-		return c, outcome.Invalid(fmt.Errorf("%v: the number must be from 1 to %d", shape, locks.MaxSlots))
-	}
-	if err := format.CheckName(name); err != nil {
-		return c, outcome.Invalid(err)
+	if err := c.acquire().Check(); err != nil {
+		return c, err
 	}
 	if wait := s.engine.Snapshot().UntilTokens(); wait > 0 && !waiting.Sleep(ctx, wait) {
 		return c, ctx.Err()
@@ -60,12 +55,12 @@ func (s *Session) newCall(ctx context.Context, name string, shape locks.Shape) (
 	return c, nil
 }
 
-func (c call) acquire(d *state.Draft) error {
-	return d.EditSessions(locks.Acquire(c.name, c.shape, c.request))
+func (c call) acquire() *state.Acquire {
+	return &state.Acquire{Lock: c.name, Shape: c.shape, Request: c.request}
 }
 
 func (c call) withdraw() <-chan error {
-	return c.free(locks.Withdraw(c.name, c.request))
+	return c.free(&state.Withdraw{Lock: c.name, Request: c.request})
 }
 
 // Lock waits for the lock of that name. Callers are served in the order in which they were
@@ -75,7 +70,7 @@ func (c call) withdraw() <-chan error {
 // ctx bounds only the wait. After an error the request is withdrawn in the background. Lock fails with
 // [ErrEnded] if the session ends, and with [store.ErrTooLarge] if 1,000 wait already.
 func (s *Session) Lock(ctx context.Context, name string, opts ...LockOption) (*Lock, error) {
-	return s.lock(ctx, name, opts, func(c call) (bool, error) { return s.update(ctx, c.acquire) })
+	return s.lock(ctx, name, opts, func(c call) (bool, error) { return s.update(ctx, c.acquire()) })
 }
 
 // TryLock is [Session.Lock], but does not wait for a live holder to finish. If the lock is
@@ -152,20 +147,16 @@ func (c call) try(ctx context.Context) (stored bool, err error) {
 		// thereby shown that it is alive.
 		first []locks.Request
 	)
+	acquire := c.acquire()
+	acquire.IfFree = true
 	for {
-		var queue []locks.Request
-		landed, err := c.update(ctx, func(d *state.Draft) error {
-			lock := d.Sessions.Lock(c.name)
-			if queue = lock.Queue(); lock.Shape == c.shape && len(queue) >= c.shape.Slots && !slices.Contains(queue, c.request) {
-				return ErrTaken
-			}
-			return c.acquire(d)
-		})
-		if stored = stored || landed; !errors.Is(err, ErrTaken) {
+		landed, err := c.update(ctx, acquire)
+		taken, isTaken := errors.AsType[*state.TakenError](err)
+		if stored = stored || landed; !isTaken {
 			return stored, err
 		}
 		if first == nil {
-			first = queue
+			first = taken.Queue
 			c.probe(first)
 		}
 		if err := c.awaitRoom(ctx, start, first); err != nil {

@@ -29,13 +29,11 @@ type Member struct {
 // an address, has up to 1,024 bytes, and joining again replaces it. A group is named as a
 // lock is. After [store.ErrOutcomeUnknown], calling Join or [Session.Leave] is safe.
 func (s *Session) Join(ctx context.Context, group string, value []byte) error {
-	err := outcome.Invalid(format.CheckName(group))
-	if len(value) > locks.MaxMemberBytes {
-		err = fmt.Errorf("%w: the value has %d bytes, and the limit is %d", store.ErrTooLarge, len(value), locks.MaxMemberBytes)
-	}
+	join := &state.Join{Member: locks.Member{Group: group, Session: s.ID(), Value: value}}
+	err := join.Check()
 	if err == nil {
-		member := locks.Member{Group: group, Session: s.ID(), Value: bytes.Clone(value)}
-		_, err = s.update(ctx, func(d *state.Draft) error { return d.EditSessions(locks.Join(member)) })
+		join.Value = bytes.Clone(value)
+		_, err = s.update(ctx, join)
 	}
 	return s.wrap(fmt.Sprintf("join %.260q", group), err)
 }
@@ -43,7 +41,7 @@ func (s *Session) Join(ctx context.Context, group string, value []byte) error {
 // Leave takes the session out of a group, if it is a member. If ctx ends first, that goes
 // on in the background.
 func (s *Session) Leave(ctx context.Context, group string) error {
-	return s.wrap(fmt.Sprintf("leave %.260q", group), await(ctx, s.free(locks.Leave(group, s.ID()))))
+	return s.wrap(fmt.Sprintf("leave %.260q", group), await(ctx, s.free(&state.Leave{Group: group, Session: s.ID()})))
 }
 
 // Members yields a group's present members, in the order in which they joined, and again

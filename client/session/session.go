@@ -159,12 +159,12 @@ func (s *Session) whileAlive(ctx context.Context) (context.Context, context.Canc
 	return ctx, func() { stop(); cancel(nil) }
 }
 
-// update commits an edit that is safe to repeat, and reports whether it may have been stored.
-func (s *Session) update(ctx context.Context, edit func(*state.Draft) error) (stored bool, err error) {
+// update commits an operation that is safe to repeat, and reports whether it may have been stored.
+func (s *Session) update(ctx context.Context, op state.Operation) (stored bool, err error) {
 	ctx, cancel := s.whileAlive(ctx)
 	defer cancel()
 	for backoff := (waiting.Backoff{}); s.Err() == nil; {
-		err = s.engine.Apply(ctx, engine.Ordinary, edit)
+		_, err = s.engine.Do(ctx, engine.Ordinary, op)
 		unknown := errors.Is(err, store.ErrOutcomeUnknown)
 		stored = stored || unknown || err == nil
 		if !unknown || !backoff.Wait(ctx, err) {
@@ -176,10 +176,10 @@ func (s *Session) update(ctx context.Context, edit func(*state.Draft) error) (st
 
 // free gives something up in the background, for as long as the session lives. If the server
 // refuses, the session is abandoned, so that nothing stays held for ever.
-func (s *Session) free(transition locks.Transition) <-chan error {
+func (s *Session) free(op state.Operation) <-chan error {
 	result := make(chan error, 1)
 	started := s.live.Go(func() {
-		err := sessions.Free(s.Context(), s.engine.Engine, func(d *state.Draft) error { return d.EditSessions(transition) })
+		err := sessions.Free(s.Context(), s.engine.Engine, op)
 		if s.Err() != nil {
 			err = nil
 		} else if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/locks"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 var errRecalled = errors.New("the partition is moving to another session")
@@ -43,7 +44,7 @@ func (s *Session) Share(ctx context.Context, name string, n int, work func(ctx c
 	defer close(returned)
 	s.live.Go(func() { <-returned })
 
-	stored, err := s.update(ctx, c.acquire)
+	stored, err := s.update(ctx, c.acquire())
 	if errors.Is(err, store.ErrOutcomeUnknown) {
 		err = ctx.Err() // the withdrawal settles the outcome
 	}
@@ -90,7 +91,7 @@ func (c call) serve(ctx context.Context, work func(context.Context, *Partition) 
 						failed.Do(func() { failure = err })
 						stop()
 					} else if ctx.Err() == nil {
-						c.free(locks.Release(c.name, record))
+						c.free(&state.Release{Lock: c.name, Grant: record})
 					}
 				})
 			}

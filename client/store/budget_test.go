@@ -105,7 +105,7 @@ func TestASpoiledBalanceStopsNoWriterForLong(t *testing.T) {
 		"a debt that no transaction can cause": func(s *shop) { s.setBalance(-1<<60, 0) },
 		"a time far ahead":                     func(s *shop) { s.setBalance(-1, 1000*time.Hour) },
 		"garbage": func(s *shop) {
-			s.patch(`{"metadata":{"annotations":{"appstate.dev/write-balance":"-x","appstate.dev/waited":"9e99"}}}`)
+			s.patch(`{"metadata":{"annotations":{"appstate.dev/write-balance":"-x","appstate.dev/committer":"?","appstate.dev/turns":"a b"}}}`)
 		},
 		"no room for annotations": func(s *shop) {
 			s.patch(fmt.Sprintf(`{"metadata":{"annotations":{"a":%q}}}`, strings.Repeat("x", 256<<10-1)))

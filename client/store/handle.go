@@ -4,10 +4,7 @@ import (
 	"context"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/appstate-dev/appstate/internal/engine"
-	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/state"
 )
 
@@ -58,50 +55,34 @@ func (h *handle) Update(ctx context.Context, fn func(tx *Tx) error) error {
 	return h.engine.Update(ctx, func(tx *state.Tx) error { return fn((*Tx)(tx)) })
 }
 
-// apply commits one write, and returns its result.
-func apply[T any](ctx context.Context, h *handle, write func(*state.Draft) (T, error)) (T, error) {
-	var result, zero T
-	err := h.engine.Apply(ctx, engine.Ordinary, func(d *state.Draft) (err error) {
-		result, err = write(d)
-		return h.engine.Wrap("update", err)
-	})
-	if err != nil {
-		return zero, err
-	}
-	return result, nil
-}
-
 // Put is [Tx.Put] as a transaction of its own. It returns the key's new version.
 func (h *handle) Put(ctx context.Context, key string, value []byte, opts ...PutOption) (Version, error) {
-	condition, lifetime := putOptions(opts)
-	var uid types.UID
-	written, err := apply(ctx, h, func(d *state.Draft) (*format.Record, error) {
-		uid = d.Meta.UID
-		return d.Put(key, value, condition, lifetime)
-	})
-	if err != nil {
+	put := &state.Put{Key: key, Value: value}
+	put.Condition, put.Lifetime = putOptions(opts)
+	if _, err := h.engine.Write(ctx, put); err != nil {
 		return "", err
 	}
-	return Version(written.Version(uid)), nil
+	return Version(put.Version()), nil
 }
 
 // Delete is [Tx.Delete] as a transaction of its own.
 func (h *handle) Delete(ctx context.Context, key string, opts ...DeleteOption) error {
-	condition := deleteOptions(opts)
-	return h.engine.Apply(ctx, engine.Ordinary, func(d *state.Draft) error { return h.engine.Wrap("update", d.Delete(key, condition)) })
+	_, err := h.engine.Write(ctx, &state.Delete{Key: key, Condition: deleteOptions(opts)})
+	return err
 }
 
 // DeletePrefix is [Tx.DeletePrefix] as a transaction of its own.
 func (h *handle) DeletePrefix(ctx context.Context, prefix string) (int, error) {
-	return apply(ctx, h, func(d *state.Draft) (int, error) { return d.DeletePrefix(prefix), nil })
+	deleted, err := h.engine.Write(ctx, &state.DeletePrefix{Prefix: []byte(prefix)})
+	return int(deleted), err
 }
 
 // Increment is [Tx.Increment] as a transaction of its own.
 func (h *handle) Increment(ctx context.Context, key string, by int64) (int64, error) {
-	return apply(ctx, h, func(d *state.Draft) (int64, error) { return d.Increment(key, by, nil) })
+	return h.engine.Write(ctx, &state.Increment{Key: key, By: by})
 }
 
 // IncrementWithTTL is [Tx.IncrementWithTTL] as a transaction of its own.
 func (h *handle) IncrementWithTTL(ctx context.Context, key string, by int64, ttl time.Duration) (int64, error) {
-	return apply(ctx, h, func(d *state.Draft) (int64, error) { return d.Increment(key, by, &ttl) })
+	return h.engine.Write(ctx, &state.Increment{Key: key, By: by, TTL: &ttl})
 }

@@ -13,6 +13,7 @@ import (
 // metrics is one collector, so that it registers whole or not at all.
 type metrics struct {
 	commits, conflicts, unknown prometheus.Counter
+	proposals, turns, declined  prometheus.Counter
 	budgetWait                  prometheus.Counter
 	batchSize, latency          prometheus.Histogram
 	all                         []prometheus.Collector
@@ -41,13 +42,22 @@ func newMetrics(namespace, name string) *metrics {
 		commits:    counter("commits_total", "Commits that landed."),
 		conflicts:  counter("conflicts_total", "Commits that lost to another writer and were worked out again."),
 		unknown:    counter("unknown_outcomes_total", "Commits whose outcome stayed unknown."),
+		proposals:  counter("proposals_total", "Proposals that handed transactions to another process's commit."),
+		turns:      counter("turns_total", "Times that this store asked the committer to let it commit by itself."),
+		declined:   counter("declined_total", "Proposed transactions that were declined and worked out again."),
 		budgetWait: counter("budget_wait_seconds_total", "Time for which commits have waited for the write budget."),
 		batchSize:  histogram("batch_size", "Writing transactions in each commit.", prometheus.ExponentialBuckets(1, 2, 11)),
 		latency:    histogram("commit_duration_seconds", "Time from encoding a commit to knowing that it landed.", prometheus.DefBuckets),
 		unregister: func() {},
 	}
 	m.all = []prometheus.Collector{
-		m.commits, m.conflicts, m.unknown, m.budgetWait, m.batchSize, m.latency,
+		m.commits, m.conflicts, m.unknown, m.proposals, m.turns, m.declined, m.budgetWait, m.batchSize, m.latency,
+		gauge("committer", "1 while this store commits for other processes too.", func() float64 {
+			if m.engine.IsCommitter() {
+				return 1
+			}
+			return 0
+		}),
 		gauge("size_bytes", "Size of the AppState, as it counts against the limit.",
 			func() float64 { return float64(m.engine.Snapshot().Object().Size().Bytes) }),
 		gauge("staleness_seconds", "Upper bound on how far snapshots trail the server.",
@@ -71,6 +81,16 @@ func (m *metrics) Conflicted()     { m.conflicts.Inc() }
 func (m *metrics) OutcomeUnknown() { m.unknown.Inc() }
 
 func (m *metrics) WaitedForBudget(d time.Duration) { m.budgetWait.Add(d.Seconds()) }
+
+func (m *metrics) Declined(transactions int) { m.declined.Add(float64(transactions)) }
+
+func (m *metrics) Proposed(transactions int) {
+	if transactions == 0 {
+		m.turns.Inc()
+	} else {
+		m.proposals.Inc()
+	}
+}
 
 func (m *metrics) Committed(transactions int, latency time.Duration) {
 	m.commits.Inc()

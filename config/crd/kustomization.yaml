@@ -4,6 +4,7 @@ resources:
 - appstate.dev_appstateheartbeats.yaml
 - appstate.dev_appstates.yaml
 - appstate.dev_appstatesegments.yaml
+- appstate.dev_appstateproposals.yaml
 - parts_policy.yaml
 - spec_policy.yaml
 - state_policy.yaml

@@ -1,5 +1,5 @@
-# RBAC cannot limit create, or any verb on a random name. So an app that has packed keys or sessions
-# may write every segment or heartbeat in its namespace, as far as RBAC goes. This policy narrows that
+# RBAC cannot limit create, or any verb on a random name. So an app that may write an AppState
+# may write every segment, heartbeat or proposal in its namespace, as far as RBAC goes. This policy narrows that
 # to the objects of the AppStates that it may update. Such an object is named APPSTATE.SUFFIX.
 # The policy also refuses to delete a segment by hand.
 apiVersion: admissionregistration.k8s.io/v1
@@ -19,7 +19,7 @@ spec:
     resourceRules:
     - apiGroups: [appstate.dev]
       apiVersions: ["*"]
-      resources: [appstatesegments, appstateheartbeats]
+      resources: [appstatesegments, appstateheartbeats, appstateproposals]
       operations: [CREATE, UPDATE, DELETE]
   variables:
   # The request has no name when a whole collection is deleted.

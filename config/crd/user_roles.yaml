@@ -12,7 +12,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - apiGroups: [appstate.dev]
-  resources: [appstates, appstatesegments, appstateheartbeats]
+  resources: [appstates, appstatesegments, appstateheartbeats, appstateproposals]
   verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -28,7 +28,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
 - apiGroups: [appstate.dev]
-  resources: [appstates, appstatesegments, appstateheartbeats]
+  resources: [appstates, appstatesegments, appstateheartbeats, appstateproposals]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 ---
 # An administrator can grant only rights that they hold, and a controller in their namespace needs these.

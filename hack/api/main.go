@@ -18,6 +18,7 @@ var kinds = []struct{ plural, promised string }{
 	{"appstates", "crd"},
 	{"appstatesegments", "crd-segments"},
 	{"appstateheartbeats", "crd-heartbeats"},
+	{"appstateproposals", "crd-proposals"},
 }
 
 // surface is the schemas: by file name, one fact a line.

@@ -9,8 +9,8 @@ import (
 	"github.com/appstate-dev/appstate/internal/state"
 )
 
-// A function is attempted on the state that the committer has reached. If it is quick, the
-// committer waits, so that many functions on one key land in one commit. A slow function, or one
+// A function is attempted on the state that the writer has reached. If it is quick, the
+// writer waits, so that many functions on one key land in one commit. A slow function, or one
 // whose writes must be uploaded, is overtaken by other writes. Those matter only if they change
 // what it read. If that keeps happening, it takes priority for a while.
 const (
@@ -26,9 +26,9 @@ const (
 type attempts struct {
 	// change is what the last one left, or nil if it must not be applied.
 	change *state.Change
-	// slow is whether it took longer than the committer waits.
+	// slow is whether it took longer than the writer waits.
 	slow bool
-	// began is when it did, and others is [commit.Committer.OthersCommits] at that time.
+	// began is when it did, and others is [commit.Writer.OthersCommits] at that time.
 	began  time.Time
 	others int64
 	// spoiled counts the slow or large attempts that were in vain.
@@ -56,7 +56,7 @@ func (t *transaction) attempt(ctx context.Context) error {
 }
 
 func (t *transaction) call(d *state.Draft) {
-	t.began, t.others = time.Now(), t.committer.OthersCommits()
+	t.began, t.others = time.Now(), t.writer.OthersCommits()
 	t.change = state.Attempt(d, t.fn)
 	t.slow = time.Since(t.began) > commit.Patience
 }
@@ -104,7 +104,7 @@ type priorityHolder struct {
 func (t *transaction) takePriority(ctx context.Context) {
 	t.request.GiveUpPlace()
 	t.dropPriority()
-	reads, contested := t.change, t.committer.OthersCommits() != t.others
+	reads, contested := t.change, t.writer.OthersCommits() != t.others
 	t.change, t.lapsesIn = nil, min(max(2*time.Since(t.began), minPriority), maxPriority)
 	select {
 	case t.priority.turn <- struct{}{}:
@@ -122,7 +122,7 @@ func (t *transaction) takePriority(ctx context.Context) {
 		<-p.turn
 	})
 	if contested {
-		t.committer.PauseOthers(ctx, t.request, t.lapsesIn)
+		t.writer.PauseOthers(ctx, t.request, t.lapsesIn)
 	}
 }
 

@@ -1,8 +1,9 @@
 // Package engine reads and writes one AppState, for the client library and the plugin.
 //
-// An [Engine] has a replica of the AppState, a committer that writes it, and a packer that looks
+// An [Engine] has a replica of the AppState, a writer that commits or proposes, and a packer that looks
 // after its segments. Calls go through a [Handle]. transaction.go has the way of every transaction.
-// The packer submits its own requests to the committer, and an election patches the AppState directly.
+// The packer submits its own requests to the writer, and an election patches the AppState.
+// committer.go is what an engine does while it commits for other processes too.
 package engine
 
 import (
@@ -21,6 +22,7 @@ import (
 
 	"github.com/appstate-dev/appstate/internal/engine/commit"
 	"github.com/appstate-dev/appstate/internal/engine/pack"
+	"github.com/appstate-dev/appstate/internal/engine/proposal"
 	"github.com/appstate-dev/appstate/internal/engine/replica"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/kube"
@@ -55,7 +57,8 @@ type Engine struct {
 	replica   *replica.Replica
 	reader    *replica.SharedReader
 	follower  *replica.Follower
-	committer *commit.Committer
+	writer    *commit.Writer
+	proposals *proposal.Client
 	packer    *pack.Packer
 	priority  priority
 
@@ -97,14 +100,23 @@ func (e *Engine) open(ctx context.Context, config *rest.Config, o Options) (err 
 	e.running, e.stop = context.WithCancel(context.Background())
 	e.reader = replica.NewSharedReader(e.replica)
 	e.follower = replica.NewFollower(e.replica, o.Resync, e.log)
-	e.committer = commit.New(e.replica, writerName(), o.Observer, e.log)
-	e.packer = pack.New(e.committer, e.replica, segments, e.log)
+	e.proposals = proposal.New(e.server)
+	e.writer = commit.New(e.replica, watchedProposals{e.proposals, e.follower}, writerName(), o.Observer, e.log)
+	e.packer = pack.New(e.writer, e.replica, segments, e.log)
 	e.priority.turn = make(chan struct{}, 1)
 	e.hideExpired()
-	for _, work := range []func(context.Context){e.follower.Run, e.committer.Run, e.packer.Run, e.expireKeys} {
+	for _, work := range []func(context.Context){e.follower.Run, e.write, e.commitForOthers, e.packer.Run, e.expireKeys} {
 		e.workers.Go(func() { work(e.running) })
 	}
 	return nil
+}
+
+// write runs the writer, and then deletes the proposal that it leaves.
+func (e *Engine) write(ctx context.Context) {
+	e.writer.Run(ctx)
+	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
+	defer cancel()
+	e.proposals.Withdraw(ctx)
 }
 
 // writerName is how an AppState's history names this store's commits. In a pod, the host's
@@ -164,6 +176,11 @@ func (e *Engine) Name() string { return e.name }
 // Config returns a copy of the config that the engine was opened with.
 func (e *Engine) Config() *rest.Config { return rest.CopyConfig(e.config) }
 
+// Patch is [commit.Writer.Patch].
+func (e *Engine) Patch(ctx context.Context, patch format.Patch) error {
+	return e.writer.Patch(ctx, patch)
+}
+
 // Compact is [pack.Packer.Compact].
 func (e *Engine) Compact(ctx context.Context) error {
 	return e.Wrap("compact", classify(e.packer.Compact(ctx)))
@@ -187,7 +204,7 @@ type Backlog struct {
 
 // Backlog is for tests.
 func (e *Engine) Backlog() (l Backlog) {
-	l.Transactions, l.Retrying = e.committer.Waiting()
+	l.Transactions, l.Retrying = e.writer.Waiting()
 	l.Snapshots, l.SnapshotBytes = e.replica.Backlog()
 	return l
 }

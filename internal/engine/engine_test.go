@@ -39,6 +39,8 @@ type process struct {
 	*store.Store
 	t    *testing.T
 	link *faults.Link
+	// frost is nil outside a world.
+	frost *frost
 }
 
 // withProcesses runs a test on two stores of one AppState, in virtual time.
@@ -54,7 +56,7 @@ func withProcesses(t *testing.T, test func(t *testing.T, ours, theirs process)) 
 			st, err := store.Open(t.Context(), link.Config(slow.Config(config)), "default", "test")
 			require.NoError(t, err)
 			t.Cleanup(st.Close)
-			return process{st, t, link}
+			return process{Store: st, t: t, link: link}
 		}
 		ours, theirs := open(), open()
 		ours.put("jobs/first", "packs the prefix")
@@ -79,7 +81,9 @@ func (p process) value(key string) string {
 
 // patch changes the AppState as kubectl would.
 func (p process) patch(body string) {
-	api, err := kube.New(engine.Of(p.Store).Config(), kube.AppStates, p.Namespace(), p.Name())
+	config := engine.Of(p.Store).Config()
+	config.WrapTransport = nil
+	api, err := kube.New(config, kube.AppStates, p.Namespace(), p.Name())
 	require.NoError(p.t, err)
 	_, err = api.Patch(p.t.Context(), types.MergePatchType, []byte(body))
 	require.NoError(p.t, err)

@@ -40,7 +40,7 @@ func (e *Engine) removeExpired(ctx context.Context, urgency Urgency, now time.Ti
 		return false, nil
 	}
 	// With a zero asOf, this transaction does not itself wait for expiry.
-	t := &transaction{Handle: e.Unfenced(), urgency: urgency, edit: func(d *state.Draft) error { d.RemoveExpired(now); return nil }}
+	t := &transaction{Handle: e.Unfenced(), urgency: urgency, operation: &state.Expire{By: now}}
 	switch err := t.complete(ctx); {
 	case err == nil:
 		return t.result == nil, nil
@@ -58,8 +58,7 @@ func (e *Engine) removeExpired(ctx context.Context, urgency Urgency, now time.Ti
 
 func (e *Engine) hideExpired() { e.replica.Hide(e.now()) }
 
-// expireKeys removes or hides each key when its time comes, until ctx ends. Its commits keep
-// to the write budget, or keys that expire one after the other could fill etcd.
+// expireKeys removes or hides each key when its time comes, until ctx ends.
 func (e *Engine) expireKeys(ctx context.Context) {
 	var backoff waiting.Backoff
 	for e.awaitExpiry(ctx) {

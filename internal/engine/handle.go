@@ -74,11 +74,41 @@ func (h *Handle) read(ctx context.Context) (*state.Object, error) {
 	return snapshot.Object(), h.check(snapshot.Object())
 }
 
-// Apply commits an edit, unless that fails, and then returns its error as it is. The committer calls
+// Do commits an operation and returns its number, unless it fails, and then returns its error as it is.
+// Many processes' operations can share a commit.
+func (h *Handle) Do(ctx context.Context, urgency Urgency, op state.Operation) (int64, error) {
+	t := &transaction{urgency: urgency, operation: op}
+	if err := h.transact(ctx, t); err != nil {
+		return 0, err
+	}
+	return t.number, nil
+}
+
+// Write is Do for an ordinary write of keys. Each of its errors names the AppState.
+func (h *Handle) Write(ctx context.Context, op state.Operation) (int64, error) {
+	t := &transaction{operation: op, wraps: true}
+	if err := h.transact(ctx, t); err != nil {
+		return 0, err
+	}
+	return t.number, nil
+}
+
+// Apply commits an edit, unless that fails, and then returns its error as it is. The writer calls
 // edit on its own goroutine, as often as conflicts require. So edit must be quick, must not block,
-// and must do the same on the same state. Only its last call counts.
+// and must do the same on the same state. Only its last call counts. Among several processes
+// it needs a commit of this one's own.
 func (h *Handle) Apply(ctx context.Context, urgency Urgency, edit func(*state.Draft) error) error {
 	return h.transact(ctx, &transaction{urgency: urgency, edit: edit})
+}
+
+// ApplyReading is Apply for an edit that can share a commit, by [state.Draft.Replay]. It returns the
+// transaction's index, which may differ from that of the edit's last draft.
+func (h *Handle) ApplyReading(ctx context.Context, urgency Urgency, reads state.Reads, edit func(*state.Draft) error) (uint64, error) {
+	t := &transaction{urgency: urgency, edit: edit, reads: &reads}
+	if err := h.transact(ctx, t); err != nil {
+		return 0, err
+	}
+	return cmp.Or(uint64(t.number), t.draft.Index()), nil
 }
 
 // Update is Apply for a function that may do anything. It is called on the caller's goroutine, and

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"time"
 
@@ -12,15 +13,21 @@ import (
 	"github.com/appstate-dev/appstate/internal/state"
 )
 
-// transaction is one call of [Handle.Apply] or [Handle.Update]. It belongs to the committer
+// transaction is one write through a [Handle], or another process's proposal. It belongs to the writer
 // while its request is submitted, and otherwise to the caller.
 type transaction struct {
 	*Handle
 	urgency Urgency
 	request *commit.Request
-	// Apply has edit, and Update has fn.
-	edit func(*state.Draft) error
-	fn   func(*state.Tx) error
+	// It has one of these four.
+	operation state.Operation
+	edit      func(*state.Draft) error
+	fn        func(*state.Tx) error
+	proposal  *taking
+	// reads is nil unless it names all that edit reads.
+	reads *state.Reads
+	// wraps is whether the operation's error is to name the AppState.
+	wraps bool
 
 	// asOf is a time on the API server's clock. The transaction sees no key that has expired by then.
 	asOf time.Time
@@ -36,6 +43,7 @@ type transaction struct {
 	// These are what the last step left.
 	draft  *state.Draft
 	next   next
+	number int64
 	result error
 	// finished is whether result is the outcome.
 	finished bool
@@ -61,16 +69,23 @@ const (
 
 // complete takes a transaction to its outcome, which is in result. An error says why it got no outcome.
 func (t *transaction) complete(ctx context.Context) error {
-	t.request = t.committer.NewRequest(ctx, t.urgency, t.step)
+	t.request = t.writer.NewRequest(ctx, t.urgency, t.step)
+	if t.request.Propose = t.propose; t.proposal != nil {
+		t.request.Taking(t.proposal.Proposal)
+	}
 	defer t.end()
 	err := t.checkGuard()
 	for err == nil && !t.finished {
-		// The committer repeats the step after a conflict or an outage, and settles a lost reply.
+		// The writer repeats the step after a conflict or an outage, and settles a lost reply.
+		// If another process commits for all, it proposes the step's edits and waits for the receipt.
 		if err = t.request.Submit(); err != nil {
 			break
 		}
 		switch t.next {
 		case nothingFirst:
+			if t.request.Result.Applied {
+				t.number = t.request.Result.Number
+			}
 			if t.finished = true; t.result == nil && t.draft.Changed() {
 				t.packer.NoteWrite()
 			}
@@ -121,6 +136,20 @@ func (t *transaction) step(d *state.Draft) commit.Verdict {
 	return commit.Accept
 }
 
+// propose is the transaction's [commit.Request.Propose].
+func (t *transaction) propose(d *state.Draft) json.RawMessage {
+	switch {
+	case t.upload != nil:
+	case t.operation != nil:
+		return d.Propose(t.operation, t.Fence)
+	case t.fn != nil:
+		return d.Propose(t.change.Replay(d.Base), t.Fence)
+	case t.reads != nil:
+		return d.Propose(d.Replay(*t.reads), t.Fence)
+	}
+	return nil
+}
+
 // write makes the transaction's edits in a draft, or says what must happen first.
 func (t *transaction) write(d *state.Draft) (next, error) {
 	if err := t.check(d.Base); err != nil {
@@ -135,7 +164,13 @@ func (t *transaction) write(d *state.Draft) (next, error) {
 
 	var err error
 	switch {
-	case t.fn == nil:
+	case t.proposal != nil:
+		return t.writeProposal(d)
+	case t.operation != nil:
+		if t.number, err = t.operation.Apply(d); t.wraps {
+			err = t.Wrap("update", err)
+		}
+	case t.edit != nil:
 		err = t.edit(d)
 	case t.change == nil || !t.change.Holds(d):
 		return attemptFirst, nil
@@ -150,8 +185,8 @@ func (t *transaction) write(d *state.Draft) (next, error) {
 	}
 
 	switch {
-	// A write that data has no room for may fit once its keys are packed.
-	case (err == nil || errors.Is(err, outcome.ErrTooLarge)) && t.packer.Overdue(d, t.caughtUp):
+	// A write that data has no room for may fit once its keys are packed. The upkeep for a proposal is its committer's.
+	case (err == nil && !t.request.Proposing || errors.Is(err, outcome.ErrTooLarge)) && t.packer.Overdue(d, t.caughtUp):
 		return upkeepFirst, nil
 	case err != nil:
 		return nothingFirst, err

@@ -38,6 +38,7 @@ const (
 // transientAnnotations describe the writes to one object, and would be wrong on a restored one.
 var transientAnnotations = []string{
 	AnnotationRestoring, format.BalanceAnnotation, format.LabelledAnnotation, format.RetainedAnnotation, format.WaitedAnnotation, format.WriterAnnotation,
+	format.CommitterAnnotation, format.TurnsAnnotation,
 }
 
 func withoutTransient(annotations map[string]string) map[string]string {

@@ -18,10 +18,13 @@ const (
 	// BurstPeriod is for how long an unused budget adds up.
 	BurstPeriod = 1024 * time.Second
 
+	// Overdraft is the debt at which urgent work waits too.
+	Overdraft = 2 << 20
+
 	// maxBudget is more than any etcd takes. It keeps the arithmetic within 64 bits.
 	maxBudget = 1 << 40
-	// maxDebt is the cost of the largest commit, with the segments that it pays for.
-	maxDebt = 4 << 20
+	// maxDebt is above the overdraft and the largest commit, with the segments and proposals that it pays for.
+	maxDebt = 8 << 20
 )
 
 // BalanceAnnotation holds an AppState's [Balance], as "BYTES MILLISECONDS".

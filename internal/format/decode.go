@@ -138,7 +138,7 @@ func Corrupt(problem error) error {
 func (d *Document) Envelope() (Envelope, *v1alpha1.Extensions, error) {
 	x, unknown := splitExtensions(d.extensions)
 	e := Envelope{
-		Meta: d.Meta, Ledger: d.ledger, Tokens: x.Tokens, Unwritable: CheckFeatures(x.Writers),
+		Meta: d.Meta, Ledger: d.ledger, Tokens: x.Tokens, Receipts: parseReceipts(x.Receipts, d.Meta.UID), Unwritable: CheckFeatures(x.Writers),
 		passThrough: d.passThrough, statusBytes: d.statusBytes, leaderText: strings.Clone(d.leader.Raw),
 		extensionsPassThrough: unknown, hadExtensions: d.extensions.Exists(), contentHash: d.contentHash(),
 	}

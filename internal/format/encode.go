@@ -7,9 +7,6 @@ import (
 	"iter"
 	"strconv"
 	"strings"
-	"time"
-
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 )
@@ -72,11 +69,6 @@ func (e *Envelope) Encode(c Content) []byte {
 // New returns the body of the request that creates an empty AppState.
 func New(name string) []byte {
 	return fmt.Appendf(nil, `{"apiVersion":%q,"kind":%q,"metadata":{"name":%q}}`, v1alpha1.SchemeGroupVersion, v1alpha1.Kind, name)
-}
-
-// PausePatch returns the merge patch that sets Ledger.Pause.
-func PausePatch(uid types.UID, pause time.Duration) []byte {
-	return fmt.Appendf(nil, `{"metadata":{"uid":%q},"ledger":{"pauseMillis":%d}}`, uid, pause.Milliseconds())
 }
 
 // appendOwnership claims the stored keys for our field manager. The server drops

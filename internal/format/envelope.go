@@ -1,5 +1,5 @@
-// Package format knows the bytes that AppState stores: how an AppState, its segments, its Lease and
-// its heartbeats are decoded and encoded, and how large they are. It makes no request and no
+// Package format knows the bytes that AppState stores: how an AppState, its segments, its Lease, its
+// heartbeats and its proposals are decoded and encoded, and how large they are. It makes no request and no
 // decision. docs/format.md is the specification.
 //
 // [Split] cuts the server's JSON into a [Document]. That decodes into an [Envelope] and a [Record]
@@ -15,11 +15,12 @@ import (
 // Envelope is all of a stored AppState but its keys and sessions. It includes the fields that this
 // build does not know, since a commit must send them back.
 type Envelope struct {
-	Meta    Metadata
-	Spec    v1alpha1.AppStateSpec
-	Leader  v1alpha1.Leader
-	Ledger  Ledger
-	Indexes Indexes
+	Meta     Metadata
+	Spec     v1alpha1.AppStateSpec
+	Leader   v1alpha1.Leader
+	Ledger   Ledger
+	Indexes  Indexes
+	Receipts Receipts
 	// Tokens is the last token that a lock was granted with.
 	Tokens int64
 	// Unwritable says why this build may read the object, but must not write it.

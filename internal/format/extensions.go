@@ -62,18 +62,19 @@ func textsOf(e *v1alpha1.Extensions) []namedText {
 	return []namedText{
 		{"readers", &e.Readers}, {"writers", &e.Writers}, {"sessions", &e.Sessions}, {"attributes", &e.Attributes},
 		{"revisions", &e.Revisions}, {"totals", &e.Totals}, {"journal", &e.Journal}, {"segments", &e.Segments},
+		{"receipts", &e.Receipts},
 	}
 }
 
 // HasExtensions reports whether an object with this content has that field, or needs it.
 func (e *Envelope) HasExtensions(content Usage) bool {
-	return e.hadExtensions || content.attributeBytes > 0 || content.ExtensionBytes > 0 || e.Indexes.Kept() || e.Tokens != 0
+	return e.hadExtensions || content.attributeBytes > 0 || content.ExtensionBytes > 0 || e.Indexes.Kept() || e.Tokens != 0 || e.Receipts.Exist()
 }
 
 // Extensions returns that field, as a commit stores it.
 func (e *Envelope) Extensions(c Content) v1alpha1.Extensions {
 	x := c.Extensions
-	x.Sequence, x.Tokens, x.Revisions = e.Ledger.Commits.Sequence, e.Tokens, e.Indexes.text(e.Meta)
+	x.Sequence, x.Tokens, x.Revisions, x.Receipts = e.Ledger.Commits.Sequence, e.Tokens, e.Indexes.text(e.Meta), e.Receipts.text
 	if e.Indexes.Kept() || c.Usage.HasAttributes() {
 		x.Attributes = plainAttributesText(c.Plain, e.Indexes.Kept())
 	}

@@ -15,10 +15,10 @@ import (
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 )
 
-// The labels of a heartbeat, by which one watch can follow many.
+// The labels by which one watch can follow many heartbeats or proposals.
 const (
-	heartbeatOfLabel = "appstate.dev/of"
-	sessionLabel     = "appstate.dev/session"
+	partOfLabel  = "appstate.dev/of"
+	sessionLabel = "appstate.dev/session"
 )
 
 var sessionID = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
@@ -31,17 +31,22 @@ func HeartbeatName(appState, session string) string { return appState + "." + se
 
 // NewHeartbeat returns the body of the request that creates a session's heartbeat.
 func NewHeartbeat(appState string, uid types.UID, session string) []byte {
-	version := v1alpha1.SchemeGroupVersion.String()
+	meta := partMetadata(appState, uid, HeartbeatName(appState, session))
+	meta.Labels[sessionLabel] = session
 	body, err := json.Marshal(v1alpha1.AppStateHeartbeat{
-		TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: "AppStateHeartbeat"},
-		ObjectMeta: metav1.ObjectMeta{
-			Name:            HeartbeatName(appState, session),
-			Labels:          map[string]string{heartbeatOfLabel: appState, sessionLabel: session},
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: version, Kind: v1alpha1.Kind, Name: appState, UID: uid}},
-		},
+		TypeMeta: metav1.TypeMeta{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: "AppStateHeartbeat"}, ObjectMeta: meta,
 	})
 	must(err)
 	return body
+}
+
+// partMetadata returns that of a heartbeat or a proposal, which goes when its AppState does.
+func partMetadata(appState string, uid types.UID, name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Name:            name,
+		Labels:          map[string]string{partOfLabel: appState},
+		OwnerReferences: []metav1.OwnerReference{{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: v1alpha1.Kind, Name: appState, UID: uid}},
+	}
 }
 
 // RenewalPatch returns a merge patch that changes a heartbeat. It also clears managedFields,
@@ -53,7 +58,7 @@ func RenewalPatch() []byte {
 // HeartbeatSelector returns the label selector for the heartbeats of these sessions of an
 // AppState, or of all its sessions if none is given.
 func HeartbeatSelector(appState string, sessions ...string) string {
-	selector := heartbeatOfLabel + "=" + appState
+	selector := partOfLabel + "=" + appState
 	if len(sessions) > 0 {
 		selector += fmt.Sprintf(",%s in (%s)", sessionLabel, strings.Join(sessions, ","))
 	}

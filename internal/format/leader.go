@@ -74,11 +74,11 @@ type claimedLeader struct {
 }
 
 // TakePatch starts the fence's term, if the present one is the one before it.
-func (c Claim) TakePatch() (types.PatchType, []byte) {
+func (c Claim) TakePatch(p Payment) (types.PatchType, []byte) {
 	leader := claimedLeader{Term: c.Fence.Term, Holder: c.Holder, Nonce: c.Fence.Nonce, LeaseDurationMillis: ceilMillis(c.LeaseDuration)}
 	if c.Fence.Term > 1 {
 		// The fields are set one by one, so that those of a newer CRD stay.
-		return types.JSONPatchType, jsonpatch.For(c.Fence.UID, jsonpatch.Test("/leader/term", c.Fence.Term-1),
+		return p.patch(c.Fence.UID, jsonpatch.Test("/leader/term", c.Fence.Term-1),
 			jsonpatch.Add("/leader/term", leader.Term), jsonpatch.Add("/leader/holder", leader.Holder), jsonpatch.Add("/leader/nonce", leader.Nonce),
 			jsonpatch.Add("/leader/leaseDurationMillis", leader.LeaseDurationMillis), jsonpatch.Add("/leader/addresses", leader.Addresses))
 	}
@@ -87,32 +87,34 @@ func (c Claim) TakePatch() (types.PatchType, []byte) {
 	body, err := json.Marshal(struct {
 		Metadata metav1.ObjectMeta `json:"metadata"`
 		Leader   claimedLeader     `json:"leader"`
-	}{metav1.ObjectMeta{UID: c.Fence.UID}, leader})
+	}{metav1.ObjectMeta{UID: c.Fence.UID, Annotations: p.annotations()}, leader})
 	must(err)
 	return types.MergePatchType, body
 }
 
-// ReleasePatch is the JSON patch that ends the term.
-func (c Claim) ReleasePatch() []byte {
+// ReleasePatch ends the term.
+func (c Claim) ReleasePatch() Patch {
 	// Removing a field that is absent would fail, so the addresses are added first.
 	return c.duringTerm(jsonpatch.Add("/leader/addresses", struct{}{}),
 		jsonpatch.Remove("/leader/addresses"), jsonpatch.Remove("/leader/holder"), jsonpatch.Remove("/leader/nonce"))
 }
 
-// AddAddressPatch is the JSON patch that adds an address to those that are there.
-func (c Claim) AddAddressPatch(name, address string) []byte {
+// AddAddressPatch adds an address to those that are there.
+func (c Claim) AddAddressPatch(name, address string) Patch {
 	return c.duringTerm(jsonpatch.Add("/leader/addresses/"+jsonpatch.Escape(name), address))
 }
 
-// OnlyAddressPatch is the JSON patch that replaces all addresses by one.
-func (c Claim) OnlyAddressPatch(name, address string) []byte {
+// OnlyAddressPatch replaces all addresses by one.
+func (c Claim) OnlyAddressPatch(name, address string) Patch {
 	return c.duringTerm(jsonpatch.Add("/leader/addresses", map[string]string{name: address}))
 }
 
-func (c Claim) duringTerm(operations ...jsonpatch.Operation) []byte {
-	return jsonpatch.For(c.Fence.UID, append([]jsonpatch.Operation{
-		jsonpatch.Test("/leader/term", c.Fence.Term), jsonpatch.Test("/leader/nonce", c.Fence.Nonce), jsonpatch.Test("/leader/holder", c.Holder),
-	}, operations...)...)
+func (c Claim) duringTerm(operations ...jsonpatch.Operation) Patch {
+	return func(p Payment) (types.PatchType, []byte) {
+		return p.patch(c.Fence.UID, append([]jsonpatch.Operation{
+			jsonpatch.Test("/leader/term", c.Fence.Term), jsonpatch.Test("/leader/nonce", c.Fence.Nonce), jsonpatch.Test("/leader/holder", c.Holder),
+		}, operations...)...)
+	}
 }
 
 func ceilMillis(d time.Duration) int64 { return (d + time.Millisecond - 1).Milliseconds() }

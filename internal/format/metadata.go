@@ -1,7 +1,6 @@
 package format
 
 import (
-	"strconv"
 	"strings"
 	"time"
 
@@ -10,7 +9,10 @@ import (
 )
 
 const (
-	// WaitedAnnotation holds Metadata.Waited, unless that is zero.
+	// CommitterAnnotation holds Notes.Committer, and TurnsAnnotation Notes.Turns.
+	CommitterAnnotation = "appstate.dev/committer"
+	TurnsAnnotation     = "appstate.dev/turns"
+	// WaitedAnnotation may be found in stored AppStates. It means nothing, and a commit drops it.
 	WaitedAnnotation = "appstate.dev/waited"
 	// RetainedAnnotation says until when retired runs are kept, for a backup tool that has read the
 	// AppState and not yet its segments. It is a series of "RUN:SECONDS". Each time holds from its
@@ -21,14 +23,18 @@ const (
 	LabelledAnnotation = "appstate.dev/labelled"
 )
 
-// MaxWaited bounds Metadata.Waited.
-const MaxWaited = 1023
+// MaxTurns is how many turns one commit grants.
+const MaxTurns = 8
 
 const (
 	// maxAnnotationBytes is the API server's limit for all of an object's annotations.
 	maxAnnotationBytes = 256 << 10
 	// ownAnnotationBytes is the most that those of every commit take, with their entries in managedFields.
 	ownAnnotationBytes = 448
+	// sharingFrame is the most that a committer and its turns add to that, and maxSharingBytes
+	// the most with the names of the proposers.
+	sharingFrame    = 224
+	maxSharingBytes = sharingFrame + MaxWriterNames*(maxWriterName+len(nameSeparator))
 )
 
 // Metadata is an object's metadata.
@@ -45,6 +51,9 @@ type Metadata struct {
 	passThrough, annotations string
 	// annotationBytes is what those annotations count against the server's limit.
 	annotationBytes int
+	// hasAnnotations and balanceText are as the server had them, for a patch to test.
+	hasAnnotations bool
+	balanceText    string
 	// managedBytes is the length of managedFields, and statusManagedBytes that of its entries for status.
 	managedBytes, statusManagedBytes int
 }
@@ -54,9 +63,11 @@ type Metadata struct {
 type Notes struct {
 	// Balance is what is left of the write budget.
 	Balance Balance
-	// Waited is how many commits had gone by since the last writer took its place in line.
-	Waited int
-	Writer Writer
+	Writer  Writer
+	// Committer is the writer that commits for all, if any. Turns has those that it lets
+	// commit before its next commit, in order, with spaces between them. Both are only hints.
+	Committer WriterID
+	Turns     string
 
 	// Retained and Labelled are the texts of RetainedAnnotation and LabelledAnnotation.
 	Retained, Labelled string
@@ -69,6 +80,19 @@ func (n *Notes) segmentNoteBytes() int {
 		return 0
 	}
 	return frame + len(n.Retained) + len(n.Labelled)
+}
+
+// sharingBytes returns the room that the notes of writers that share commits take.
+func (n *Notes) sharingBytes() int {
+	if n.Committer == "" && n.Turns == "" {
+		return 0
+	}
+	return sharingFrame + len(n.Writer.Names)
+}
+
+// HasRoomForNotes reports whether the server would accept ours beside the other annotations.
+func (m *Metadata) HasRoomForNotes() bool {
+	return m.annotationBytes+m.segmentNoteBytes() <= maxAnnotationBytes-ownAnnotationBytes-maxSharingBytes
 }
 
 // MetadataOf reads only the metadata of a stored object.
@@ -105,12 +129,16 @@ func parseMetadata(object gjson.Result) (m Metadata) {
 }
 
 func (m *Metadata) parseAnnotations(object gjson.Result) {
+	m.hasAnnotations = true
 	m.annotations = members(object, func(name string, value gjson.Result) bool {
 		switch name {
 		case BalanceAnnotation:
-			m.Balance = parseBalance(value.Str)
+			m.Balance, m.balanceText = parseBalance(value.Str), strings.Clone(value.Str)
+		case CommitterAnnotation:
+			m.Committer = WriterID(strings.Clone(value.Str))
+		case TurnsAnnotation:
+			m.Turns = strings.Clone(value.Str[:min(len(value.Str), MaxTurns*(codeLength+1))])
 		case WaitedAnnotation:
-			m.Waited = int(min(max(value.Int(), 0), MaxWaited))
 		case WriterAnnotation:
 			m.Writer, _ = ParseWriter(value.Str)
 		case RetainedAnnotation:
@@ -131,15 +159,18 @@ func (m *Metadata) appendAnnotations(out []byte) []byte {
 		return out
 	}
 	out = append(append(out, `"annotations":{`...), m.annotations...)
-	if m.annotationBytes+m.segmentNoteBytes() <= maxAnnotationBytes-ownAnnotationBytes {
+	if m.HasRoomForNotes() {
 		if !m.Balance.Time.IsZero() {
 			out = appendMember(out, BalanceAnnotation, m.Balance.String())
 		}
-		if m.Writer.Name != "" {
+		if m.Writer.Names != "" {
 			out = appendMember(out, WriterAnnotation, m.Writer.String())
 		}
-		if m.Waited > 0 {
-			out = appendMember(out, WaitedAnnotation, strconv.Itoa(m.Waited))
+		if m.Committer != "" {
+			out = appendMember(out, CommitterAnnotation, string(m.Committer))
+		}
+		if m.Turns != "" {
+			out = appendMember(out, TurnsAnnotation, m.Turns)
 		}
 		if m.Retained != "" {
 			out = appendMember(out, RetainedAnnotation, m.Retained)

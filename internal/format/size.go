@@ -8,6 +8,7 @@ import (
 type Size struct {
 	// Bytes is the length of the object as the API server encodes it, or a little more. It leaves
 	// out all that a write of status changes, so that status can report it and then stand still.
+	// It also leaves out the receipts and the notes of writers that share commits, which must fit a full AppState.
 	Bytes int
 	// Keys counts the plain keys that apps have written.
 	Keys int
@@ -27,9 +28,9 @@ func (e *Envelope) Size(content Usage) Size {
 	return size
 }
 
-// StoredBytes returns what a write of the object adds to etcd: its size, and its status.
+// StoredBytes returns what a write of the object adds to etcd: its size, and what that leaves out.
 func (e *Envelope) StoredBytes(content Usage) int {
-	return e.Size(content).Bytes + e.statusBytes + e.Meta.statusManagedBytes
+	return e.Size(content).Bytes + e.statusBytes + e.Meta.statusManagedBytes + len(e.Receipts.text) + e.Meta.sharingBytes()
 }
 
 func (e *Envelope) measureOverhead(content Usage) int {

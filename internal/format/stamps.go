@@ -31,6 +31,14 @@ func NewStamp() Stamp {
 	return codeOf(bits[:])
 }
 
+// ParseStamp reads the output of [Stamp.String], and reports whether it is well formed.
+func ParseStamp(text string) (s Stamp, ok bool) {
+	copy(s[:], text)
+	return s, len(text) == codeLength && isBase64URL(text)
+}
+
+func (s Stamp) String() string { return string(s[:]) }
+
 // InitialStamp returns the stamp of every plain key of an AppState whose ledger is empty.
 func InitialStamp() Stamp { return parseStamps("").unlisted }
 

@@ -18,6 +18,9 @@ type Operation struct {
 // Test makes the whole patch fail unless path holds value.
 func Test[T any](path string, value T) Operation { return Operation{"test", path, encode(value)} }
 
+// TestAbsent makes the whole patch fail if path holds a value. The API server takes an absent one for null.
+func TestAbsent(path string) Operation { return Operation{"test", path, json.RawMessage("null")} }
+
 // Add sets path to value.
 func Add[T any](path string, value T) Operation { return Operation{"add", path, encode(value)} }
 

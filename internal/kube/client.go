@@ -40,6 +40,7 @@ var (
 	AppStates  = v1alpha1.SchemeGroupVersion.WithResource("appstates")
 	Segments   = v1alpha1.SchemeGroupVersion.WithResource("appstatesegments")
 	Heartbeats = v1alpha1.SchemeGroupVersion.WithResource("appstateheartbeats")
+	Proposals  = v1alpha1.SchemeGroupVersion.WithResource("appstateproposals")
 	Leases     = schema.GroupVersionResource{Group: "coordination.k8s.io", Version: "v1", Resource: "leases"}
 )
 

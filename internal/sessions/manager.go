@@ -158,15 +158,13 @@ func (m *Manager) Renew(ctx context.Context, id string) (locks.Session, error) {
 
 // Destroy ends a Consul session. Any other id is no error, and changes nothing.
 func (m *Manager) Destroy(ctx context.Context, id string) error {
-	found := false
-	err := Free(ctx, m.api.engine, func(d *state.Draft) error {
-		if d.Sessions.GetConsul(id) == nil {
-			return nil
+	if m.api.engine.Snapshot().Object().Sessions.GetConsul(id) == nil {
+		if snapshot, err := m.api.engine.Refresh(ctx); err != nil || snapshot.Object().Sessions.GetConsul(id) == nil {
+			return err
 		}
-		found = true
-		return d.EndSession(id)
-	})
-	if err == nil && found {
+	}
+	err := Free(ctx, m.api.engine, &state.EndSession{ID: id})
+	if err == nil {
 		m.api.remove(ctx, id)
 	}
 	return err

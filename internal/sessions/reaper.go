@@ -101,7 +101,7 @@ func (r *reaper) pass(ctx context.Context, all locks.Sessions) (next time.Time) 
 		for id, end := range r.delays.ends(all) {
 			if isDue(end) {
 				r.start(ctx, id, func() error {
-					return Free(ctx, r.api.engine, func(d *state.Draft) error { return d.EditSessions(locks.LiftDelay(id)) })
+					return Free(ctx, r.api.engine, &state.LiftDelay{Session: id})
 				})
 			}
 		}
@@ -217,5 +217,5 @@ func (r *reaper) reap(ctx context.Context, id string, seen *observation) error {
 		return err
 	}
 	r.log.V(1).Info("Ending a session whose heartbeat stands still", "id", id)
-	return Free(ctx, r.api.engine, func(d *state.Draft) error { return d.EndSession(id) })
+	return Free(ctx, r.api.engine, &state.EndSession{ID: id})
 }

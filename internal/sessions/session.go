@@ -100,15 +100,13 @@ func open(ctx context.Context, api *heartbeats, record locks.Session, timing lea
 }
 
 // commit adds a session, and returns it as it was stored.
-func commit(ctx context.Context, e *engine.Engine, record locks.Session) (stored locks.Session, err error) {
-	err = e.Unfenced().Apply(ctx, engine.Ordinary, func(d *state.Draft) error {
-		if err := d.OpenSession(record); err != nil {
-			return err
-		}
-		stored = *d.Sessions.Get(record.ID)
-		return nil
-	})
-	return stored, err
+func commit(ctx context.Context, e *engine.Engine, record locks.Session) (locks.Session, error) {
+	index, err := e.Unfenced().Do(ctx, engine.Ordinary, &state.OpenSession{Session: record})
+	if record.Consul != nil {
+		record.Consul = new(*record.Consul)
+		record.Consul.Created = uint64(index)
+	}
+	return record, err
 }
 
 // renew counts only if the snapshot has been confirmed as well. So a holder whose watch is
@@ -211,7 +209,7 @@ func (s *Session) Close(ctx context.Context) {
 		defer removal.Wait()
 		removal.Go(func() { s.api.remove(ctx, s.id) })
 		if s.committed.Load() {
-			if err := Free(ctx, s.api.engine, func(d *state.Draft) error { return d.EndSession(s.id) }); err != nil {
+			if err := Free(ctx, s.api.engine, &state.EndSession{ID: s.id}); err != nil {
 				s.log.V(1).Info("Could not end the session", "err", err)
 			}
 		}

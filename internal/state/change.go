@@ -1,6 +1,7 @@
 package state
 
 import (
+	"encoding/base64"
 	"maps"
 	"reflect"
 	"slices"
@@ -40,9 +41,26 @@ type Change struct {
 
 // write is a put, or the deletion of a key or a prefix.
 type write struct {
-	key, value       string
-	lifetime         Lifetime
-	delete, isPrefix bool
+	Key   string `json:"key"`
+	Value text   `json:"value,omitempty"`
+	Lifetime
+	// Attributes, unless nil, replaces all that the put would leave the key.
+	Attributes *format.Attributes `json:"attributes,omitempty"`
+	Delete     bool               `json:"delete,omitempty"`
+	IsPrefix   bool               `json:"isPrefix,omitempty"`
+}
+
+// text is any bytes. In JSON it is base64.
+type text string
+
+func (t text) MarshalText() ([]byte, error) {
+	return base64.StdEncoding.AppendEncode(nil, []byte(t)), nil
+}
+
+func (t *text) UnmarshalText(encoded []byte) error {
+	decoded, err := base64.StdEncoding.AppendDecode(nil, encoded)
+	*t = text(decoded)
+	return err
 }
 
 // Writes reports whether the change may edit a draft.
@@ -103,7 +121,7 @@ func (c *Change) ApplyTo(d *Draft) {
 	if c.edited = nil; !c.Writes() {
 		return
 	}
-	hasTTL := slices.ContainsFunc(c.writes, func(w write) bool { return w.lifetime.TTL != nil })
+	hasTTL := slices.ContainsFunc(c.writes, func(w write) bool { return w.TTL != nil })
 	if edited != nil && edited.Base == d.Base && edited.Keys.hidden == d.Keys.hidden && !hasTTL {
 		*d = *edited
 		return
@@ -113,12 +131,12 @@ func (c *Change) ApplyTo(d *Draft) {
 	}
 	for _, w := range c.writes {
 		switch {
-		case w.isPrefix:
-			d.DeletePrefix(w.key)
-		case w.delete:
-			_ = d.Delete(w.key, Condition{}) // the key was read, so it is still there
+		case w.IsPrefix:
+			d.DeletePrefix(w.Key)
+		case w.Delete:
+			_ = d.Delete(w.Key, Condition{}) // the key was read, so it is still there
 		default:
-			d.put(w.key, w.value, d.Keys.Get(w.key), w.lifetime)
+			d.put(w.Key, string(w.Value), d.Keys.Get(w.Key), w.Lifetime)
 		}
 	}
 }

@@ -82,9 +82,9 @@ func disturb(t *testing.T, random *rand.Rand, o *state.Object) *state.Object {
 	case 2:
 		patch = fmt.Sprintf(`{"spec":{"types":[{"key":"a","type":"Integer","maximum":%d}]}}`, random.IntN(12))
 	case 3:
-		require.NoError(t, d.OpenSession(locks.Session{ID: id}))
+		apply(t, d, &state.OpenSession{Session: locks.Session{ID: id}})
 	case 4:
-		require.NoError(t, d.EndSession(id))
+		apply(t, d, &state.EndSession{ID: id})
 	default:
 		state.Attempt(d, randomFunction(random.Uint64(), new(string)))
 	}

@@ -97,6 +97,16 @@ func (d *Draft) restoreDefault(key string) {
 	}
 }
 
+// Acknowledge makes the draft's edits those that led from its base to another object, and stores
+// the receipt of the proposal that they came from.
+func (d *Draft) Acknowledge(edited *Object, p *format.Proposal, results []format.Result) {
+	d.Object, d.changed = *edited, true
+	d.Charged += p.StoredBytes
+	d.Receipts = d.Receipts.With(format.Receipt{
+		Writer: p.Writer, Number: p.Number, Sequence: d.Ledger.Commits.Sequence + 1, Time: d.Now, Results: results,
+	})
+}
+
 // Changed reports whether there has been an edit.
 func (d *Draft) Changed() bool { return d.changed }
 

@@ -3,7 +3,8 @@
 // An [Object] is one state of an AppState, and never changes. A [View] is the rule by which the
 // library, the plugin and the controller find a key's value. A transaction edits a [Draft] of an
 // object, and [Object.Commit] turns the result into the next state to store. A user's function
-// edits through a [Tx], and leaves a [Change] that can be applied to a later draft.
+// edits through a [Tx], and leaves a [Change] that can be applied to a later draft. An
+// [Operation] is a transaction as data, which another process can apply.
 package state
 
 import (
@@ -100,6 +101,9 @@ func (o *Object) Deposed() *Object {
 	next.Leader.Holder, next.Leader.Nonce, next.Leader.Addresses = "", "", nil
 	return &next
 }
+
+// Uncommitted returns how many transactions have edited the object since it was stored.
+func (o *Object) Uncommitted() int { return int(o.uncommitted) }
 
 // Commit returns o with one more commit in its ledger. previous is the same writer's
 // last commit, if any. The result keeps the resourceVersion that o was read at, which

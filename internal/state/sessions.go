@@ -31,17 +31,17 @@ func (d *Draft) RaiseTokens(issued int64) {
 	}
 }
 
-// OpenSession is [locks.Open].
-func (d *Draft) OpenSession(session locks.Session) error {
+// openSession is [locks.Open].
+func (d *Draft) openSession(session locks.Session) error {
 	if session.Consul != nil {
 		d.KeepIndexes()
 	}
 	return d.EditSessions(locks.Open(session, d.Index()))
 }
 
-// EndSession is [locks.End]. It also deletes the session's ephemeral keys, and releases or deletes
+// endSession is [locks.End]. It also deletes the session's ephemeral keys, and releases or deletes
 // the keys that it holds.
-func (d *Draft) EndSession(id string) error {
+func (d *Draft) endSession(id string) error {
 	session := d.Sessions.Get(id)
 	if session == nil {
 		return nil

@@ -55,7 +55,7 @@ func TestStoredSessionsOpenWholeAndGoOn(t *testing.T) {
 	d := object.Edit(state.TxInfoAt(time.Now()))
 	require.NoError(t, d.EditSessions(locks.Leave("none", a)))
 	assert.Equal(t, s.String(), d.Sessions.String(), "it is written as it was read")
-	require.NoError(t, d.EndSession(a))
+	apply(t, d, &state.EndSession{ID: a})
 	assert.Equal(t, []locks.Grant{{Request: locks.Request{Session: b, Number: 1}, Token: 42}}, d.Sessions.Lock("reindex").Holders)
 	assert.Len(t, d.Sessions.Lock("shards").GrantsTo(locks.Request{Session: b, Number: 2}), 2)
 	assert.Empty(t, d.Sessions.Members)
@@ -63,24 +63,30 @@ func TestStoredSessionsOpenWholeAndGoOn(t *testing.T) {
 
 func TestLockDelaysOfVeryManyKeysBecomeOneForAll(t *testing.T) {
 	d := emptyDraft(t)
-	require.NoError(t, d.OpenSession(locks.Session{ID: sessionID(0), Consul: &locks.ConsulSession{LockDelayMillis: 1000}}))
+	apply(t, d, &state.OpenSession{Session: locks.Session{ID: sessionID(0), Consul: &locks.ConsulSession{LockDelayMillis: 1000}}})
 	for i := range 100 {
 		d.Set(fmt.Sprint(strings.Repeat("k", 500), i), "", format.Attributes{Holder: sessionID(0)})
 	}
-	require.NoError(t, d.EndSession(sessionID(0)))
+	apply(t, d, &state.EndSession{ID: sessionID(0)})
 	assert.Less(t, len(d.Sessions.String()), 200)
 	assert.True(t, d.Sessions.Delays[0].Covers("any"))
 }
 
 func TestASessionWithALockDelayCanEndInAFullAppState(t *testing.T) {
 	d := emptyDraft(t)
-	require.NoError(t, d.OpenSession(locks.Session{ID: sessionID(0), Consul: &locks.ConsulSession{LockDelayMillis: 1000}}))
+	apply(t, d, &state.OpenSession{Session: locks.Session{ID: sessionID(0), Consul: &locks.ConsulSession{LockDelayMillis: 1000}}})
 	for i := range 10 {
 		d.Set(fmt.Sprint(strings.Repeat("k", 200), i), "", format.Attributes{Holder: sessionID(0)})
 	}
 	d.Set("filler", strings.Repeat("x", 3<<19), format.Attributes{})
 	d = d.Finish().Edit(state.TxInfoAt(time.Now()))
-	require.NoError(t, d.EndSession(sessionID(0)))
+	apply(t, d, &state.EndSession{ID: sessionID(0)})
 	assert.NoError(t, d.CheckLimits())
 	assert.True(t, d.Sessions.Delays[0].Covers(strings.Repeat("k", 200)+"0"))
+}
+
+func apply(t *testing.T, d *state.Draft, op state.Operation) {
+	t.Helper()
+	_, err := op.Apply(d)
+	require.NoError(t, err)
 }

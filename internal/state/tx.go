@@ -84,7 +84,7 @@ func (tx *Tx) Put(key string, value []byte, condition Condition, lifetime Lifeti
 	if err != nil {
 		return tx.noteRefusal(err)
 	}
-	c.writes = append(c.writes, write{key: key, value: r.Value, lifetime: lifetime})
+	c.writes = append(c.writes, write{Key: key, Value: text(r.Value), Lifetime: lifetime})
 	return nil
 }
 
@@ -96,7 +96,7 @@ func (tx *Tx) Increment(key string, by int64, ttl *time.Duration) (int64, error)
 	if err != nil {
 		return 0, tx.noteRefusal(err)
 	}
-	c.writes = append(c.writes, write{key: key, value: strconv.FormatInt(sum, 10), lifetime: Lifetime{TTL: ttl, keep: true}})
+	c.writes = append(c.writes, write{Key: key, Value: text(strconv.FormatInt(sum, 10)), Lifetime: Lifetime{TTL: ttl, Keep: true}})
 	return sum, nil
 }
 
@@ -106,7 +106,7 @@ func (tx *Tx) Delete(key string, condition Condition) error {
 	tx.noteRead(key, tx.draft.Keys.Get(key))
 	err := tx.draft.Delete(key, condition)
 	if err == nil {
-		c.writes, c.deletes = append(c.writes, write{key: key, delete: true}), true
+		c.writes, c.deletes = append(c.writes, write{Key: key, Delete: true}), true
 	}
 	return err
 }
@@ -115,7 +115,7 @@ func (tx *Tx) Delete(key string, condition Condition) error {
 func (tx *Tx) DeletePrefix(prefix string) int {
 	c := tx.writing()
 	tx.List(prefix)(func(*format.Record) bool { return true }) // the count rests on all of them
-	c.writes, c.deletes = append(c.writes, write{key: prefix, isPrefix: true}), true
+	c.writes, c.deletes = append(c.writes, write{Key: prefix, IsPrefix: true}), true
 	return tx.draft.DeletePrefix(prefix)
 }
 

@@ -18,9 +18,9 @@ import (
 // Condition is what a write demands of its key. The zero value demands nothing.
 type Condition struct {
 	// Versions must all be the key's.
-	Versions []string
+	Versions []string `json:"versions,omitempty"`
 	// Absent demands that no app has written the key.
-	Absent bool
+	Absent bool `json:"absent,omitempty"`
 }
 
 func (c Condition) check(keys *Keys, current *format.Record) error {
@@ -36,10 +36,10 @@ func (c Condition) check(keys *Keys, current *format.Record) error {
 // Lifetime says when a key that is put ends. The zero value is never.
 type Lifetime struct {
 	// TTL and Session are nil unless they are given.
-	TTL     *time.Duration
-	Session *string
-	// keep leaves the key its session, and its expiry if it has one.
-	keep bool
+	TTL     *time.Duration `json:"ttl,omitempty"`
+	Session *string        `json:"session,omitempty"`
+	// Keep leaves the key its session, and its expiry if it has one.
+	Keep bool `json:"keep,omitempty"`
 }
 
 func (l Lifetime) check(sessions locks.Sessions) error {
@@ -86,7 +86,7 @@ func (d *Draft) put(key, value string, current *format.Record, lifetime Lifetime
 	if lifetime.Session != nil {
 		a.Ephemeral = *lifetime.Session
 	}
-	if lifetime.keep && current != nil {
+	if lifetime.Keep && current != nil {
 		a.Expires, a.Ephemeral = cmp.Or(current.Expires, a.Expires), current.Ephemeral
 	}
 	return d.Set(key, value, a)
@@ -129,7 +129,7 @@ func (d *Draft) Increment(key string, by int64, ttl *time.Duration) (n int64, er
 	if (sum > n) != (by > 0) {
 		return 0, outcome.ForKey(key, fmt.Errorf("%w: adding %d would overflow 64 bits", outcome.ErrInvalid, by))
 	}
-	if _, err := d.Put(key, strconv.AppendInt(nil, sum, 10), Condition{}, Lifetime{TTL: ttl, keep: true}); err != nil {
+	if _, err := d.Put(key, strconv.AppendInt(nil, sum, 10), Condition{}, Lifetime{TTL: ttl, Keep: true}); err != nil {
 		return 0, err
 	}
 	return sum, nil

@@ -157,6 +157,9 @@ var schemaYAML = typed.YAMLObject(`types:
     - name: readers
       type:
         scalar: string
+    - name: receipts
+      type:
+        scalar: string
     - name: revisions
       type:
         scalar: string

@@ -12,13 +12,6 @@ import (
 	"github.com/appstate-dev/appstate/internal/revision"
 )
 
-const (
-	// unknownWriter stands for those of whom nothing was recorded.
-	unknownWriter = "unknown"
-	// maxWriters bounds the names in one revision. Any more count as unknown.
-	maxWriters = 8
-)
-
 // writes has the time of each writer's last write, by name, within some span of time.
 type writes struct{ last map[string]time.Time }
 
@@ -27,8 +20,8 @@ func (w *writes) add(name string, at time.Time) {
 		w.last = map[string]time.Time{}
 	}
 	name = fmt.Sprintf("%.128s", name)
-	if _, known := w.last[name]; !known && len(w.last) >= maxWriters {
-		name = unknownWriter
+	if _, known := w.last[name]; !known && len(w.last) >= format.MaxWriterNames {
+		name = format.UnknownWriter
 	}
 	if !at.Before(w.last[name]) {
 		w.last[name] = at
@@ -49,12 +42,14 @@ func writesBetween(old, next *stored.AppState, now time.Time) (w writes) {
 	}
 	// Other writers leave the last commit's statement in place.
 	before, _ := old.LastCommit()
-	if sequence, statement := next.LastCommit(); sequence != before && statement.Name != "" {
-		w.add(statement.Name, statement.Time)
+	if sequence, statement := next.LastCommit(); sequence != before && statement.Names != "" {
+		for name := range statement.Each() {
+			w.add(name, statement.Time)
+		}
 		count--
 	}
 	if count != 0 {
-		w.add(unknownWriter, now)
+		w.add(format.UnknownWriter, now)
 	}
 	return w
 }
@@ -90,7 +85,7 @@ func (w *writes) attribute(state *v1alpha1.AppState, changed []string, before, a
 		settledAny := len(found.last) > 0
 		for name, at := range w.last {
 			switch {
-			case name != unknownWriter:
+			case name != format.UnknownWriter:
 				found.add(name, at)
 			case byOurManager:
 				found.add(v1alpha1.FieldManager, at)
@@ -100,7 +95,7 @@ func (w *writes) attribute(state *v1alpha1.AppState, changed []string, before, a
 		}
 	}
 	if len(found.last) == 0 {
-		found.add(unknownWriter, time.Now())
+		found.add(format.UnknownWriter, time.Now())
 	}
 	last := slices.MaxFunc(slices.Collect(maps.Values(found.last)), time.Time.Compare).UTC()
 	if last.IsZero() || last.After(time.Now()) {

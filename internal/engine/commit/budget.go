@@ -15,9 +15,11 @@ const (
 	budgetRemedy = "write less often, put large or many keys under a prefix in spec.packed, or raise spec.writeBudget"
 	// logEvery spaces out the log's messages about the budget.
 	logEvery = 10 * time.Second
+	// longAgo is a wait that is over, and leaves room for sums.
+	longAgo time.Duration = math.MinInt64 / 2
 )
 
-// budget keeps a committer within the write budget. The balance is stored in the
+// budget keeps a writer within the write budget. The balance is stored in the
 // AppState, so all writers share it.
 type budget struct {
 	// serverTime is a lower bound on the API server's time, or zero.
@@ -49,14 +51,31 @@ func (b *budget) stored(s *replica.Published) (balance format.Balance, now time.
 	return balance, now
 }
 
-// wait returns how long it is until the debt is paid off. If that is past, it is negative.
-func (b *budget) wait(s *replica.Published) time.Duration {
+// wait returns how long it is until the debt is paid off, or for urgent work until it is within the
+// overdraft. If that is past, it is negative.
+func (b *budget) wait(s *replica.Published, urgency Urgency) time.Duration {
 	balance, now := b.stored(s)
+	if urgency == Urgent {
+		balance.Bytes += format.Overdraft
+	}
 	debt := balance.Wait(format.BudgetOf(&s.Spec))
 	if debt == 0 {
-		return math.MinInt64
+		return longAgo
 	}
 	return balance.Time.Add(debt).Sub(now)
+}
+
+// overdrawn reports whether the last write left more debt than ordinary commits of the object alone would.
+func overdrawn(s *replica.Published) bool { return s.Meta.Balance.Bytes < -2*int64(s.StoredBytes()) }
+
+// payment returns what a patch of s pays. It is exact only when the budget is nearly spent,
+// since commits are then rare.
+func (b *budget) payment(s *replica.Published) format.Payment {
+	if !s.Meta.HasRoomForNotes() {
+		return format.Payment{}
+	}
+	after := b.after(s, s.StoredBytes())
+	return format.Payment{Before: &s.Meta, After: after, Exact: after.Bytes < 0 && !s.Meta.Balance.Time.IsZero()}
 }
 
 // after returns the balance that is left after a write on s. It is zero if there is no limit.
@@ -69,11 +88,15 @@ func (b *budget) after(s *replica.Published, bytes int) format.Balance {
 	return balance.At(now, limit).Spend(bytes)
 }
 
+func waitReason(s *replica.Published) error {
+	return fmt.Errorf("waiting for the write budget of %v a second, where a commit adds %d bytes: %s", format.BudgetOf(&s.Spec), s.StoredBytes(), budgetRemedy)
+}
+
 // reportWait tells the log, the metrics and callers who give up that commits wait.
 func (b *budget) reportWait(s *replica.Published, wait time.Duration) {
 	limit := format.BudgetOf(&s.Spec)
 	b.count(time.Now())
-	b.queue.setWaitReason(fmt.Errorf("waiting for the write budget of %v a second, where a commit adds %d bytes: %s", limit, s.StoredBytes(), budgetRemedy))
+	b.queue.setWaitReason(waitReason(s))
 	if time.Since(b.logged) >= logEvery {
 		b.logged = time.Now()
 		b.log.Info("Waiting for the write budget", "budget", limit.String()+"/s", "wait", wait.Round(time.Millisecond).String(), "remedy", budgetRemedy)

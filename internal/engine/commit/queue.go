@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -18,7 +19,7 @@ type inFlight struct {
 	cancel  context.CancelFunc
 }
 
-// queue is where callers meet the committer. It decides, under one lock, whether
+// queue is where callers meet the writer. It decides, under one lock, whether
 // a caller who gives up does so before or after its write is sent.
 type queue struct {
 	// changed is notified when a caller comes or gives up.
@@ -27,7 +28,7 @@ type queue struct {
 	mu       sync.Mutex
 	requests []*Request
 	closed   bool
-	// lastFailure is what the committer is retrying, and waitReason why it holds writes
+	// lastFailure is what the writer is retrying, and waitReason why it holds writes
 	// back. Either may be nil. A caller who gives up is told.
 	lastFailure, waitReason error
 }
@@ -96,16 +97,17 @@ func (q *queue) giveUp(r *Request) error {
 		r.inFlight.cancel()
 	}
 	if r.wrote {
-		return outcome.WithLastFailure(fmt.Errorf("%w: %w after the write was sent", outcome.ErrOutcomeUnknown, r.ctx.Err()), q.lastFailure)
+		err := fmt.Errorf("%w: %w after the write was sent", outcome.ErrOutcomeUnknown, r.ctx.Err())
+		return outcome.WithLastFailure(err, cmp.Or(q.lastFailure, q.waitReason))
 	}
 	return outcome.Interrupted(r.ctx, q.lastFailure)
 }
 
 // take returns the next request that may join a batch, or nil.
-func (q *queue) take(batch []*Request, onlyUrgent bool) *Request {
+func (q *queue) take(batch []*Request, hasRoomFor func(*Request) bool) *Request {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	i := slices.IndexFunc(q.requests, func(r *Request) bool { return r.urgency == Urgent || !onlyUrgent })
+	i := slices.IndexFunc(q.requests, hasRoomFor)
 	if i < 0 || len(batch) > 0 && (batch[0].alone || q.requests[i].alone) {
 		return nil
 	}
@@ -125,7 +127,7 @@ func (q *queue) hasUrgent() bool {
 func (q *queue) takeUntried() (untried []*Request) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.requests, untried = partition(q.requests, func(r *Request) bool { return r.needsWrite || r.urgency == Urgent })
+	q.requests, untried = partition(q.requests, func(r *Request) bool { return r.needsWrite || r.urgency == Urgent || r.proposal != nil })
 	return untried
 }
 

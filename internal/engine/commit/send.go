@@ -32,40 +32,40 @@ func (w write) outcomeIn(now *replica.Published) format.Outcome {
 
 // send makes a write, and finds out what became of it. NotCommitted comes with the reason,
 // or with no error if another writer was first. Unknown comes with ErrOutcomeUnknown.
-func (c *Committer) send(ctx context.Context, w write) (format.Outcome, error) {
+func (w *Writer) send(ctx context.Context, put write) (format.Outcome, error) {
 	start := time.Now()
-	stored, err := c.replica.Write(ctx, w.next)
+	stored, err := w.replica.Write(ctx, put.next)
 	conflict := apierrors.IsConflict(err) || apierrors.IsNotFound(err)
 	if err == nil || conflict {
-		c.turns.measure(time.Since(start))
+		w.turns.measure(time.Since(start))
 	}
 	switch {
 	case stored:
 		return format.Committed, nil
 	case conflict:
-		return c.checkConflict(ctx, w, err)
+		return w.checkConflict(ctx, put, err)
 	case kube.NotApplied(err):
 		return format.NotCommitted, err
 	}
-	return c.resolve(ctx, w, err)
+	return w.resolve(ctx, put, err)
 }
 
 // checkConflict looks in the ledger before it believes a conflict. A proxy may have sent
 // the request twice, and the conflict may be the answer to the second copy.
-func (c *Committer) checkConflict(ctx context.Context, w write, conflict error) (format.Outcome, error) {
-	if result := w.outcomeIn(c.replica.Current()); result != format.Unknown {
+func (w *Writer) checkConflict(ctx context.Context, put write, conflict error) (format.Outcome, error) {
+	if result := put.outcomeIn(w.replica.Current()); result != format.Unknown {
 		return result, nil
 	}
-	now, err := c.replica.Read(ctx)
+	now, err := w.replica.Read(ctx)
 	switch {
 	case kube.Refused(err):
 		return format.NotCommitted, err
 	case err != nil:
-		return c.resolve(ctx, w, err)
-	case now.Meta.ResourceVersion == w.base.Meta.ResourceVersion && now.Meta.UID == w.base.Meta.UID:
+		return w.resolve(ctx, put, err)
+	case now.Meta.ResourceVersion == put.base.Meta.ResourceVersion && now.Meta.UID == put.base.Meta.UID:
 		// No other writer caused the conflict, so a retry would meet it again.
 		return format.NotCommitted, conflict
-	case w.outcomeIn(now) == format.Committed:
+	case put.outcomeIn(now) == format.Committed:
 		return format.Committed, nil
 	}
 	// If the ledger no longer reaches back, the server's word counts. It is wrong only if
@@ -76,14 +76,14 @@ func (c *Committer) checkConflict(ctx context.Context, w write, conflict error) 
 // resolve finds the outcome of a write that may have landed, or may yet. While the object
 // is still at its base, nothing is certain. So the write is sent again until the object
 // changes: at most one copy can meet the condition, and the ledger then says which did.
-func (c *Committer) resolve(ctx context.Context, w write, lastFailure error) (format.Outcome, error) {
-	for resend := w.next; ctx.Err() == nil; {
+func (w *Writer) resolve(ctx context.Context, put write, lastFailure error) (format.Outcome, error) {
+	for resend := put.next; ctx.Err() == nil; {
 		if lastFailure != nil {
-			c.backOff(ctx, lastFailure)
+			w.backOff(ctx, lastFailure)
 		}
-		now, err := c.replica.Current(), error(nil)
-		if w.outcomeIn(now) == format.Unknown {
-			now, err = c.replica.Read(ctx)
+		now, err := w.replica.Current(), error(nil)
+		if put.outcomeIn(now) == format.Unknown {
+			now, err = w.replica.Read(ctx)
 		}
 		switch {
 		case errors.Is(err, kube.ErrNoCRD):
@@ -91,20 +91,20 @@ func (c *Committer) resolve(ctx context.Context, w write, lastFailure error) (fo
 		case err != nil:
 			lastFailure = err
 			continue
-		case now.Meta.UID != w.base.Meta.UID:
+		case now.Meta.UID != put.base.Meta.UID:
 			return format.Unknown, unknown("the AppState was deleted after the write was sent")
-		case now.Meta.ResourceVersion != w.base.Meta.ResourceVersion:
-			if result := w.outcomeIn(now); result != format.Unknown {
+		case now.Meta.ResourceVersion != put.base.Meta.ResourceVersion:
+			if result := put.outcomeIn(now); result != format.Unknown {
 				return result, nil
 			}
 			return format.Unknown, unknown("the reply was lost, and the AppState's record of commits no longer reaches back to it")
 		}
 
-		_, lastFailure = c.replica.Write(ctx, resend)
+		_, lastFailure = w.replica.Write(ctx, resend)
 		if kube.Refused(lastFailure) && !apierrors.IsConflict(lastFailure) {
 			// This copy was refused, but an earlier one may still be on its way. An
 			// empty commit changes the resourceVersion just as well.
-			resend = w.base.Commit(format.NewCommitID(), "")
+			resend = put.base.Commit(format.NewCommitID(), "")
 		}
 	}
 	return format.Unknown, outcome.WithLastFailure(unknown("the store was closed after the write was sent"), lastFailure)

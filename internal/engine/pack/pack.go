@@ -29,10 +29,10 @@ import (
 
 // Packer does what a store's packed keys need around its transactions.
 type Packer struct {
-	committer *commit.Committer
-	replica   *replica.Replica
-	segments  *segment.Client
-	log       logr.Logger
+	writer   *commit.Writer
+	replica  *replica.Replica
+	segments *segment.Client
+	log      logr.Logger
 
 	// committed counts the transactions of this store that have written.
 	committed atomic.Int64
@@ -54,9 +54,9 @@ type Packer struct {
 }
 
 // New returns a packer, which works in the background only while Run does.
-func New(committer *commit.Committer, r *replica.Replica, segments *segment.Client, log logr.Logger) *Packer {
+func New(writer *commit.Writer, r *replica.Replica, segments *segment.Client, log logr.Logger) *Packer {
 	return &Packer{
-		committer: committer, replica: r, segments: segments, log: log, retryAt: map[task]time.Time{},
+		writer: writer, replica: r, segments: segments, log: log, retryAt: map[task]time.Time{},
 		catchingUp: make(chan struct{}, 1), flushDue: waiting.NewSignal(), mergeDue: waiting.NewSignal(),
 	}
 }
@@ -85,7 +85,7 @@ func (p *Packer) notCommitted(ctx context.Context, what string, err error) error
 
 // commit stores one edit of upkeep.
 func (p *Packer) commit(ctx context.Context, urgency commit.Urgency, edit func(*state.Draft) error) error {
-	return p.committer.Apply(ctx, urgency, func(d *state.Draft) error {
+	return p.writer.Apply(ctx, urgency, func(d *state.Draft) error {
 		if err := cmp.Or(d.Check(nil), d.Unwritable); err != nil {
 			return err
 		}

@@ -41,11 +41,14 @@ func (p *Packer) due(t task, o *state.Object) bool {
 		return false
 	}
 	p.mu.Lock()
-	backingOff := time.Now().Before(p.retryAt[t])
+	backingOff, hasUploaded := time.Now().Before(p.retryAt[t]), len(p.released) > 0
 	p.mu.Unlock()
 	switch {
 	case backingOff:
 		return false
+	case p.writer.Follows():
+		// The committer does the upkeep, but cannot know which uploads this store has given up.
+		return t == collecting && hasUploaded
 	case t == repacking:
 		return o.WantsPacking() || o.WantsUnpacking()
 	case t == flushing:
@@ -126,7 +129,7 @@ func (p *Packer) move(ctx context.Context, move func(*state.Draft) error) error 
 		result  error
 	)
 	defer func() { upload.Release() }()
-	request := p.committer.NewRequest(ctx, commit.Ordinary, func(d *state.Draft) commit.Verdict {
+	request := p.writer.NewRequest(ctx, commit.Ordinary, func(d *state.Draft) commit.Verdict {
 		if tooMany, result = nil, cmp.Or(d.Check(nil), d.Unwritable); result != nil {
 			return commit.Reject
 		} else if err := move(d); err != nil {

@@ -41,6 +41,7 @@ type Replica struct {
 	// Relabelled is notified when the AppState's labels have changed.
 	Relabelled waiting.Signal
 
+	changed  waiting.Signal
 	server   Server
 	segments Segments
 	scope    *state.Scope
@@ -70,7 +71,7 @@ type Replica struct {
 // New returns a replica that takes the object for absent until the first Read. It loads
 // only the segments that the scope needs. The caller closes it.
 func New(server Server, segments Segments, scope *state.Scope) *Replica {
-	r := &Replica{Relabelled: waiting.NewSignal(), server: server, segments: segments, scope: scope, head: state.Absent(""), subscriptions: map[*Subscription]struct{}{}}
+	r := &Replica{Relabelled: waiting.NewSignal(), changed: waiting.NewSignal(), server: server, segments: segments, scope: scope, head: state.Absent(""), subscriptions: map[*Subscription]struct{}{}}
 	r.running, r.stop = context.WithCancel(context.Background())
 	r.epoch, r.endEpoch = context.WithCancel(context.Background())
 	r.publishedEpoch, r.loading.progress = r.epoch, make(chan struct{})
@@ -90,6 +91,9 @@ func (r *Replica) Close() {
 
 // Current returns the latest state, with no request and no lock.
 func (r *Replica) Current() *Published { return r.latest.Load() }
+
+// Changed wakes one goroutine whenever Current has changed, if only in its metadata.
+func (r *Replica) Changed() <-chan struct{} { return r.changed }
 
 // Staleness bounds how far Current trails the server.
 func (r *Replica) Staleness() time.Duration { return time.Since(*r.confirmed.Load()) }
@@ -237,10 +241,10 @@ func (r *Replica) Write(ctx context.Context, next *state.Object) (stored bool, e
 	return true, nil
 }
 
-// Patch sends one merge patch, and takes in the result.
-func (r *Replica) Patch(ctx context.Context, body []byte) error {
+// Patch sends one patch, and takes in the result.
+func (r *Replica) Patch(ctx context.Context, kind types.PatchType, body []byte) error {
 	start := r.startRequest()
-	reply, err := r.server.Patch(ctx, types.MergePatchType, body)
+	reply, err := r.server.Patch(ctx, kind, body)
 	if err != nil {
 		return err
 	}

@@ -58,6 +58,7 @@ func (r *Replica) publish(object *state.Object, sameContent bool) {
 }
 
 func (r *Replica) store(object *state.Object, sameContent bool) {
+	defer r.changed.Notify()
 	previous := r.Current()
 	next := *previous
 	next.Object = object

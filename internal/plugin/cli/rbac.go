@@ -77,9 +77,12 @@ func rules(name string, readOnly bool) []rbacv1.PolicyRule {
 		{APIGroups: []string{v1alpha1.GroupName}, Resources: []string{"appstatesegments"}, Verbs: segments},
 	}
 	if !readOnly {
-		// Heartbeats have random names. An admission policy keeps an app to those of its own AppState.
+		// Heartbeats and proposals have random names. An admission policy keeps an app to writing those of its
+		// own AppState, and the proposals of others are sealed.
 		rules = append(rules, rbacv1.PolicyRule{
 			APIGroups: []string{v1alpha1.GroupName}, Resources: []string{"appstateheartbeats"}, Verbs: []string{"get", "list", "watch", "create", "patch", "delete"},
+		}, rbacv1.PolicyRule{
+			APIGroups: []string{v1alpha1.GroupName}, Resources: []string{"appstateproposals"}, Verbs: []string{"list", "watch", "create", "update", "delete"},
 		})
 	}
 	return rules

@@ -208,7 +208,7 @@ func (keyWrite) writes() bool { return true }
 
 func (w keyWrite) serve(ctx context.Context, s *server) (reply, error) {
 	op := operation(w)
-	err := s.update(ctx, s.urgencyOf(op), func(e edit) error {
+	_, err := s.update(ctx, s.urgencyOf(op), []operation{op}, func(e edit) error {
 		if err := s.checkLockDelay(e.draft, op); err != nil {
 			return err
 		}

@@ -94,23 +94,39 @@ func (k keyspace) inspect(op operation) ([]entry, error) {
 // edit applies operations to a draft.
 type edit struct{ draft *state.Draft }
 
-// update commits an edit, and has indexes stored from then on.
-func (s *server) update(ctx context.Context, urgency engine.Urgency, fn func(edit) error) error {
+// update commits an edit that applies these operations, and has indexes stored from then on. It returns the transaction's index.
+func (s *server) update(ctx context.Context, urgency engine.Urgency, ops []operation, fn func(edit) error) (uint64, error) {
 	var first bool
-	apply := func(fn func(edit) error) error {
-		return s.Writer.Apply(ctx, urgency, func(d *state.Draft) error {
+	apply := func(fn func(edit) error) (uint64, error) {
+		return s.Writer.ApplyReading(ctx, urgency, readsOf(ops), func(d *state.Draft) error {
 			d.KeepIndexes()
 			first = d.Changed()
 			return fn(edit{d})
 		})
 	}
-	err := apply(fn)
+	index, err := apply(fn)
 	if first && errors.As(err, new(unmet)) {
 		// Until they are stored, every write to another key fails a cas, so that its retries might
 		// never get through. If this fails too, the next retry tries again.
-		_ = apply(func(edit) error { return nil })
+		_, _ = apply(func(edit) error { return nil })
 	}
-	return err
+	return index, err
+}
+
+// readsOf names all that the outcome of some operations rests on.
+func readsOf(ops []operation) state.Reads {
+	reads := state.Reads{Consul: true, Defaults: true}
+	for _, op := range ops {
+		if op.Verb == verbGetTree || op.Verb == verbDeleteTree {
+			reads.Prefixes = append(reads.Prefixes, op.Key)
+		} else {
+			reads.Keys = append(reads.Keys, op.Key)
+		}
+		if op.Session != "" {
+			reads.Sessions = append(reads.Sessions, strings.ToLower(op.Session))
+		}
+	}
+	return reads
 }
 
 func (e edit) keys() keyspace { return keyspace{&e.draft.Object} }
@@ -205,10 +221,10 @@ func (s *server) checkLockDelay(draft *state.Draft, op operation) error {
 	return nil
 }
 
-// maxUrgentBytes keeps a lock's value from being a way round the write budget.
+// maxUrgentBytes keeps a lock's value from being a way to use up the overdraft.
 const maxUrgentBytes = 4 << 10
 
-// urgencyOf lets a lock change hands without waiting for the write budget. The holder's
+// urgencyOf lets a lock change hands on the overdraft of the write budget. The holder's
 // further writes to the key wait as others do.
 func (s *server) urgencyOf(op operation) engine.Urgency {
 	current := s.Store.Snapshot().Object().Keys.Get(op.Key)
@@ -221,5 +237,5 @@ func (s *server) urgencyOf(op operation) engine.Urgency {
 
 // Writer is what the server needs of an [engine.Handle].
 type Writer interface {
-	Apply(ctx context.Context, urgency engine.Urgency, edit func(*state.Draft) error) error
+	ApplyReading(ctx context.Context, urgency engine.Urgency, reads state.Reads, edit func(*state.Draft) error) (uint64, error)
 }

@@ -136,8 +136,12 @@ func (transaction) writes() bool { return true }
 const errRolledBack = unmet("an operation failed")
 
 func (t transaction) serve(ctx context.Context, s *server) (reply, error) {
-	var o outcome
-	err := s.update(ctx, engine.Ordinary, func(e edit) error {
+	var (
+		o       outcome
+		drafted uint64
+	)
+	index, err := s.update(ctx, engine.Ordinary, t, func(e edit) error {
+		drafted = e.draft.Index()
 		if o = t.run(func(op operation) error { return s.checkLockDelay(e.draft, op) }, e.apply); o.Errors != nil {
 			return errRolledBack
 		}
@@ -145,6 +149,14 @@ func (t transaction) serve(ctx context.Context, s *server) (reply, error) {
 	})
 	if err != nil && !errors.Is(err, errRolledBack) {
 		return reply{}, err
+	}
+	// Another process may have committed the transaction, under a later index.
+	for i := range o.Results {
+		for _, shown := range []*uint64{&o.Results[i].KV.CreateIndex, &o.Results[i].KV.ModifyIndex} {
+			if *shown == drafted {
+				*shown = index
+			}
+		}
 	}
 	return o.reply(), nil
 }

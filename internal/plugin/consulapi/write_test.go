@@ -73,11 +73,11 @@ type impatient struct {
 	giveUp context.Context
 }
 
-func (c impatient) Apply(ctx context.Context, urgency engine.Urgency, edit func(*state.Draft) error) error {
+func (c impatient) ApplyReading(ctx context.Context, urgency engine.Urgency, reads state.Reads, edit func(*state.Draft) error) (uint64, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(c.giveUp, cancel)()
-	return c.Writer.Apply(ctx, urgency, edit)
+	return c.Writer.ApplyReading(ctx, urgency, reads, edit)
 }
 
 func TestAnUnknownOutcomeIsAnErrorAndNeverFalse(t *testing.T) {

@@ -58,6 +58,8 @@ func (s *subject) needOf(resource string) (need string, inUse bool) {
 		return "elections", s.state.Leader != nil && s.state.Leader.LeaseDurationMillis > 0
 	case "appstateheartbeats":
 		return "sessions and locks", extensions != nil && (extensions.Sessions != "" || extensions.Tokens > 0)
+	case kube.Proposals.Resource:
+		return "writing quickly beside other replicas", extensions != nil && extensions.Receipts != ""
 	}
 	return "", true
 }

@@ -38,8 +38,8 @@ type AppStateApplyConfiguration struct {
 	// ledger is the client library's record of key versions and recent commits.
 	// Other writers leave it as it is. Once set, it cannot be removed.
 	Ledger *LedgerApplyConfiguration `json:"ledger,omitempty"`
-	// extensions is the client library's state of packed keys, sessions and key
-	// attributes. It appears when one of them is first used, and cannot be removed.
+	// extensions is the client library's state of packed keys, sessions, key attributes
+	// and the receipts of writers that share commits. It appears when one of them is first used, and cannot be removed.
 	Extensions *ExtensionsApplyConfiguration `json:"extensions,omitempty"`
 	// status is what the controller last observed. It trails constant writes by up
 	// to ten seconds.

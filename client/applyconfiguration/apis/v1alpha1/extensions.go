@@ -5,7 +5,7 @@ package v1alpha1
 // ExtensionsApplyConfiguration represents a declarative configuration of the Extensions type for use
 // with apply.
 //
-// Extensions is the state of packed keys, sessions and key attributes. Only the client
+// Extensions is the state of packed keys, sessions, key attributes and receipts. Only the client
 // library writes it, and docs/format.md specifies it.
 type ExtensionsApplyConfiguration struct {
 	// sequence is ledger.sequence as of the last commit by a program that knows extensions.
@@ -32,6 +32,8 @@ type ExtensionsApplyConfiguration struct {
 	Journal *string `json:"journal,omitempty"`
 	// segments lists the AppStateSegments that hold the earlier writes.
 	Segments *string `json:"segments,omitempty"`
+	// receipts says which AppStateProposals have been committed, and holds the key that seals them.
+	Receipts *string `json:"receipts,omitempty"`
 }
 
 // ExtensionsApplyConfiguration constructs a declarative configuration of the Extensions type for use with
@@ -127,5 +129,13 @@ func (b *ExtensionsApplyConfiguration) WithJournal(value string) *ExtensionsAppl
 // If called multiple times, the Segments field is set to the value of the last call.
 func (b *ExtensionsApplyConfiguration) WithSegments(value string) *ExtensionsApplyConfiguration {
 	b.Segments = &value
+	return b
+}
+
+// WithReceipts sets the Receipts field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Receipts field is set to the value of the last call.
+func (b *ExtensionsApplyConfiguration) WithReceipts(value string) *ExtensionsApplyConfiguration {
+	b.Receipts = &value
 	return b
 }

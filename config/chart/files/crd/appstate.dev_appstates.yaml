@@ -79,8 +79,8 @@ spec:
             type: object
           extensions:
             description: |-
-              extensions is the client library's state of packed keys, sessions and key
-              attributes. It appears when one of them is first used, and cannot be removed.
+              extensions is the client library's state of packed keys, sessions, key attributes
+              and the receipts of writers that share commits. It appears when one of them is first used, and cannot be removed.
             properties:
               attributes:
                 description: attributes holds the expiry and the other attributes
@@ -104,6 +104,11 @@ spec:
                   readers names the features that a program must know to read this AppState,
                   with spaces between them.
                 maxLength: 1024
+                type: string
+              receipts:
+                description: receipts says which AppStateProposals have been committed,
+                  and holds the key that seals them.
+                maxLength: 131072
                 type: string
               revisions:
                 description: revisions holds what is needed to number transactions,

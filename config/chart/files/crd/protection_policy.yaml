@@ -92,7 +92,8 @@ spec:
     reason: Forbidden
     messageExpression: >-
       'deleting this CRD would lose ' +
-      {'appstatesegments.appstate.dev': 'the packed keys', 'appstateheartbeats.appstate.dev': 'the sessions and locks'}[?variables.name].orValue('all state') +
+      {'appstatesegments.appstate.dev': 'the packed keys', 'appstateheartbeats.appstate.dev': 'the sessions and locks',
+      'appstateproposals.appstate.dev': 'the waiting writes'}[?variables.name].orValue('all state') +
       ' of every AppState in the cluster. Save each with kubectl appstate export.' +
       ' To allow the deletion, run: kubectl annotate crd ' + variables.name + ' appstate.dev/allow-deletion=true'
 ---

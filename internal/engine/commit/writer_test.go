@@ -41,6 +41,10 @@ func (s *lossyServer) Put(_ context.Context, body []byte) (kube.Reply, error) {
 	return kube.Reply{}, errors.New("the connection was cut")
 }
 
+type noProposals struct{ commit.Proposals }
+
+func (noProposals) Withdraw(context.Context) {}
+
 type commitCounter struct {
 	commit.Observer
 	commits int
@@ -53,7 +57,7 @@ func TestATransactionRunsAndLandsOnceWithoutAnyReply(t *testing.T) {
 		r, counter := replica.New(&lossyServer{object: `{"metadata":{"uid":"u","resourceVersion":"1"}}`}, nil, nil), &commitCounter{}
 		_, err := r.Read(t.Context())
 		require.NoError(t, err)
-		c := commit.New(r, "test", counter, logr.Discard())
+		c := commit.New(r, noProposals{}, "test", counter, logr.Discard())
 		go c.Run(t.Context())
 
 		runs := 0

@@ -1,0 +1,119 @@
+package commit
+
+import (
+	"context"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/kube"
+	"github.com/appstate-dev/appstate/internal/state"
+)
+
+const (
+	// aloneAfter is how long a committer stays while it serves only one writer.
+	aloneAfter = 2 * time.Second
+	// A writer whose request about proposals has been refused commits for itself for a while.
+	// That is short if the refusal may pass.
+	afterRefusal        = time.Minute
+	afterPassingRefusal = 2 * time.Second
+)
+
+// ID returns the id by which the AppState's notes and receipts know this writer.
+func (w *Writer) ID() format.WriterID { return w.id }
+
+// Follows reports whether this writer leaves the commits to another.
+func (w *Writer) Follows() bool {
+	named := w.replica.Current().Meta.Committer
+	return named != "" && named != w.id && w.mayShare()
+}
+
+func (w *Writer) mayShare() bool { return !time.Now().Before(*w.sharesFrom.Load()) }
+
+func (w *Writer) mayBeNamed(o *state.Object) bool {
+	return !o.Keys.Scoped() && o.Unwritable == nil && o.Meta.HasRoomForNotes()
+}
+
+// StopSharing makes this writer commit for itself for a while, because of a failure.
+func (w *Writer) StopSharing(err error) {
+	pause := afterPassingRefusal
+	if kube.Refused(err) {
+		pause = afterRefusal
+		w.log.Info("Committing without other writers, which is slower among many", "reason", err.Error())
+	}
+	w.sharesFrom.Store(new(time.Now().Add(pause)))
+}
+
+// takeOver names this writer, or removes the name of a committer that does not answer.
+func (w *Writer) takeOver(ctx context.Context) {
+	// The replica's watch may be what is slow.
+	current, err := w.replica.Read(ctx)
+	if err != nil {
+		w.StopSharing(err)
+		return
+	}
+	if w.settleProposal(current); !w.hasWork() {
+		return
+	} else if next, wait := w.decide(current); next != takeOver || wait > 0 {
+		return
+	}
+	var name format.WriterID
+	if w.mayBeNamed(current.Object) {
+		name, err = w.id, w.proposals.MayList(ctx)
+	}
+	if latest := w.replica.Current(); err == nil && latest.Meta.Committer == current.Meta.Committer {
+		w.shared.Store(new(time.Now()))
+		kind, body := format.CommitterPatch(&current.Meta, name)(w.budget.payment(latest))
+		if err = w.replica.Patch(ctx, kind, body); err == nil && name == "" {
+			w.Named.Notify()
+		}
+	}
+	if apierrors.IsInvalid(err) {
+		// A test of the patch has failed, unless the AppState is as it was.
+		if now, readErr := w.replica.Read(ctx); readErr == nil && now.Meta.ResourceVersion != current.Meta.ResourceVersion {
+			err = nil
+		}
+	}
+	if err != nil {
+		w.StopSharing(err)
+	}
+}
+
+// noteServed takes the requests of a commit that has landed.
+func (w *Writer) noteServed(requests []*Request) {
+	for _, r := range requests {
+		served := w.id
+		if r.proposal != nil {
+			served = r.proposal.Writer
+		}
+		if served != w.lastServed {
+			w.lastServed = served
+			w.shared.Store(new(time.Now()))
+		}
+	}
+}
+
+// Alone reports whether this writer has served at most one lately, although the budget allowed more.
+func (w *Writer) Alone() bool {
+	current := w.replica.Current()
+	// While the budget is spent, one commit takes as long as it does to pay for it.
+	grace := aloneAfter + 2*format.Balance{Bytes: -int64(current.StoredBytes())}.Wait(format.BudgetOf(&current.Spec))
+	if w.budget.wait(current, Ordinary) < -aloneAfter {
+		grace = aloneAfter
+	}
+	return time.Since(*w.shared.Load()) > grace
+}
+
+// Resign removes this writer's name, and reports whether it did.
+func (w *Writer) Resign(ctx context.Context) bool {
+	meta := &w.replica.Current().Meta
+	if meta.Committer != w.id {
+		return false
+	}
+	err := w.Patch(ctx, format.CommitterPatch(meta, ""))
+	if err != nil {
+		w.log.V(1).Info("Could not resign as the committer", "err", err)
+	}
+	return err == nil
+}

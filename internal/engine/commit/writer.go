@@ -1,0 +1,337 @@
+// Package commit turns one store's transactions into commits.
+//
+// Requests wait in a queue. One goroutine takes their steps in order, each on the result of the
+// one before, and stores the whole batch with one write that is conditional on the state which the
+// first step read. If another writer was first, the steps are taken again on the newer state. If
+// the reply is lost, the ledger tells whether the write landed.
+//
+// While the AppState names another writer as its committer, the batch goes to that one as a
+// proposal. turns.go decides which of the two happens, and when.
+package commit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/appstate-dev/appstate/internal/engine/replica"
+	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/kube"
+	"github.com/appstate-dev/appstate/internal/outcome"
+	"github.com/appstate-dev/appstate/internal/state"
+	"github.com/appstate-dev/appstate/internal/waiting"
+)
+
+const (
+	// maxBatch keeps a steady stream of new callers from holding a commit open.
+	maxBatch = format.MaxBatch
+	// maxCharged ends a batch, so that what it pays for segments and proposals stays within the largest debt.
+	maxCharged = 1 << 20
+
+	// maxProposals ends a batch, so that its receipts do not push out those of the last one.
+	maxProposals = 256
+
+	// Patience is how long the writer keeps a place after [Lend]. Callers who have not had a
+	// place before share that time. Those who come again have met a conflict, and each has its own.
+	Patience = 20 * time.Millisecond
+	// maxLent ends a batch that has waited so long for callers in all.
+	maxLent = 5 * Patience
+)
+
+// Replica is what a writer needs of a [replica.Replica].
+type Replica interface {
+	Current() *replica.Published
+	Read(ctx context.Context) (*replica.Published, error)
+	Write(ctx context.Context, next *state.Object) (stored bool, err error)
+	Patch(ctx context.Context, kind types.PatchType, body []byte) error
+	Changed() <-chan struct{}
+	ServerTime() time.Time
+}
+
+// Observer is told what becomes of each commit.
+type Observer interface {
+	Committed(transactions int, latency time.Duration)
+	// Proposed is told of each proposal, which asks for a turn if it has no transactions. Declined is told of each receipt.
+	Proposed(transactions int)
+	Declined(transactions int)
+	Conflicted()
+	OutcomeUnknown()
+	WaitedForBudget(time.Duration)
+}
+
+// RefusedError is the server's refusal to store an object of this size.
+type RefusedError struct {
+	Size format.Size
+	Err  error
+}
+
+func (e *RefusedError) Error() string { return e.Err.Error() }
+func (e *RefusedError) Unwrap() error { return e.Err }
+
+// Writer is the one goroutine of a store that commits or proposes.
+type Writer struct {
+	// Named is notified when the AppState has come to name this writer, or this writer has removed another's name.
+	Named waiting.Signal
+
+	replica   Replica
+	proposals Proposals
+	observer  Observer
+	log       logr.Logger
+	id        format.WriterID
+	// name is what the history calls this writer.
+	name  string
+	queue *queue
+	// pause is nil unless a request has asked other processes to wait.
+	pause atomic.Pointer[pause]
+	// landed counts the commits that are known to have been stored, and had only this store's writes.
+	landed atomic.Int64
+	// sharesFrom is from when it may propose or be named again.
+	sharesFrom atomic.Pointer[time.Time]
+	// shared is when it last committed for another writer than the time before.
+	shared atomic.Pointer[time.Time]
+
+	// The rest belongs to the goroutine in Run.
+	turns   turns
+	budget  budget
+	backoff waiting.Backoff
+	// lastCommit is the id of this store's last commit that is known to have landed.
+	lastCommit format.CommitID
+	// lastBatchSize is how many requests the last batch had, and batchLimit how many the
+	// next may have.
+	lastBatchSize, batchLimit int
+	// proposed is nil unless a commit may still take this writer's last proposal, whose number is lastNumber.
+	proposed   *outstanding
+	lastNumber int64
+	lastServed format.WriterID
+	wasNamed   bool
+}
+
+// New returns a writer, which does nothing until Run is called.
+func New(r Replica, proposals Proposals, name string, observer Observer, log logr.Logger) *Writer {
+	w := &Writer{
+		Named: waiting.NewSignal(), replica: r, proposals: proposals, observer: observer, log: log,
+		id: format.NewWriterID(), name: name, queue: newQueue(), batchLimit: maxBatch,
+	}
+	w.budget = budget{serverTime: r.ServerTime, queue: w.queue, observer: observer, log: log}
+	w.sharesFrom.Store(&time.Time{})
+	w.shared.Store(&time.Time{})
+	return w
+}
+
+// now returns the time on the API server's clock, or else on ours.
+func (w *Writer) now() time.Time { return cmp.Or(w.replica.ServerTime(), time.Now()) }
+
+// OthersCommits returns a number that rises when the writes of another process are committed.
+func (w *Writer) OthersCommits() int64 {
+	return w.replica.Current().Ledger.Commits.Sequence - w.landed.Load()
+}
+
+// Waiting returns how many transactions are queued, and the failure being retried, if any.
+func (w *Writer) Waiting() (transactions int, lastFailure error) {
+	w.queue.mu.Lock()
+	defer w.queue.mu.Unlock()
+	return len(w.queue.requests), w.queue.lastFailure
+}
+
+// Run commits and proposes until ctx ends, and then fails the transactions that are left.
+func (w *Writer) Run(ctx context.Context) {
+	defer w.queue.close()
+	defer w.abandon(unknown("the store was closed after the write was proposed"))
+	for ctx.Err() == nil {
+		w.queue.awaitRequest(ctx)
+		w.turns.begin(w.replica.Current().Object)
+		for {
+			next, current := w.awaitMove(ctx)
+			if current == nil {
+				break
+			}
+			switch next {
+			case commitBatch:
+				w.settleBatch(ctx, w.fillBatch(ctx, current, commitBatch))
+			case proposeBatch:
+				w.propose(ctx, w.fillBatch(ctx, current, proposeBatch))
+			case sendAgain:
+				w.sendProposal(ctx)
+			case takeOver:
+				w.takeOver(ctx)
+			case askForPause:
+				if w.turns.asked = w.askForPause(ctx, w.turns.slot()+2*w.turns.filling, true); !w.turns.asked {
+					w.turns.lose(crowdBackoff)
+				}
+			}
+		}
+	}
+}
+
+// awaitMove returns the next move when its time has come, and the state that it was decided
+// on. That is nil if no caller is left.
+func (w *Writer) awaitMove(ctx context.Context) (move, *replica.Published) {
+	defer w.budget.endWait()
+	for ctx.Err() == nil {
+		current := w.replica.Current()
+		if named := current.Meta.Committer == w.id; named != w.wasNamed {
+			if w.wasNamed = named; named {
+				w.Named.Notify()
+			}
+		}
+		if w.settleProposal(current); !w.hasWork() {
+			break
+		}
+		next, wait := w.decide(current)
+		if wait <= 0 {
+			return next, current
+		}
+		if budgetWait := w.budget.wait(current, Ordinary); budgetWait > 0 {
+			w.budget.reportWait(current, budgetWait)
+			if w.answerReads(ctx) {
+				continue
+			}
+		} else {
+			w.budget.endWait()
+		}
+		select {
+		case <-time.After(wait):
+		case <-w.replica.Changed():
+		case <-w.queue.changed:
+		case <-ctx.Done():
+		}
+	}
+	return 0, nil
+}
+
+// settleBatch finishes each request of a batch, or puts it back in the queue.
+func (w *Writer) settleBatch(ctx context.Context, b *batch) {
+	if len(b.requests) == 0 && b.edited == b.base.Object {
+		return
+	}
+	// wanted also ends when every caller of the batch has given up.
+	wanted, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if ctx.Err() != nil || !w.queue.markInFlight(b.requests, cancel) {
+		w.shrinkBatches(b.requests)
+		return
+	}
+	w.growBatches()
+	if b.edited == b.base.Object {
+		w.confirmReads(wanted, b)
+	} else if conflict := w.commitBatch(wanted, b); conflict {
+		w.afterConflict(b.base)
+	} else if w.proposed == nil && b.base.Meta.Committer == "" {
+		w.proposals.Withdraw(ctx)
+	}
+}
+
+// confirmReads completes a batch that wrote nothing. Its results rest on the replica,
+// which may be stale, so they count only once a read has shown that it is not.
+func (w *Writer) confirmReads(ctx context.Context, b *batch) {
+	confirmed, unconfirmed := partition(b.requests, func(r *Request) bool { return r.readSinceCall })
+	if len(unconfirmed) == 0 {
+		w.queue.finish(confirmed, nil)
+		return
+	}
+	now, err := w.replica.Read(ctx)
+	switch {
+	case kube.Refused(err):
+		w.queue.finish(b.requests, err)
+	case err != nil:
+		w.queue.retry(b.requests)
+		w.backOff(ctx, err)
+	case now.Snapshot == b.base.Snapshot:
+		w.resetBackoff()
+		w.queue.finish(b.requests, nil)
+	default:
+		w.resetBackoff()
+		for _, r := range unconfirmed {
+			r.readSinceCall = true
+		}
+		w.queue.finish(confirmed, nil)
+		w.queue.retry(unconfirmed)
+	}
+}
+
+// commitBatch completes a batch that wrote, and reports whether another writer was first. If
+// the write lands, that also confirms the results of the requests that wrote nothing.
+func (w *Writer) commitBatch(ctx context.Context, b *batch) (conflict bool) {
+	id, start, now := format.NewCommitID(), time.Now(), w.now()
+	next := b.edited.Commit(id, w.lastCommit)
+	names, transactions := w.authors(b)
+	next.CommitReceipts(now, next.Meta.Committer == w.id && w.mayShare(), next.Size())
+	next.Ledger.Pause, next.Meta.Turns = w.pauseAfter(b), w.turnsAfter(b)
+	next.Meta.Writer = format.NewWriter(next.Ledger.Commits.Sequence, now, names...)
+	next.Meta.Balance = w.budget.after(b.base, next.StoredBytes()+b.edited.Charged)
+	result, err := w.send(ctx, write{id: id, base: b.base.Object, next: next})
+	writers, readers := partition(b.requests, func(r *Request) bool { return r.wrote })
+
+	switch {
+	case result == format.Committed:
+		if w.lastCommit = id; b.proposals == 0 {
+			w.landed.Add(1)
+		}
+		w.turns.begin(w.replica.Current().Object)
+		w.turns.committed, w.turns.backoff = next.Ledger.Commits.Sequence, 0
+		w.noteServed(writers)
+		w.resetBackoff()
+		w.observer.Committed(transactions, time.Since(start))
+		w.queue.finish(b.requests, nil)
+	case result == format.Unknown:
+		w.observer.OutcomeUnknown()
+		w.queue.finish(writers, err)
+		w.queue.retry(readers)
+	case err == nil: // another writer was first
+		w.observer.Conflicted()
+		w.queue.retry(b.requests)
+		return true
+	case !kube.Refused(err):
+		w.queue.retry(b.requests)
+		w.backOff(ctx, err)
+	case errors.Is(err, format.ErrUnsupported) && next.Receipts.Key != b.base.Receipts.Key:
+		// The CRD of AppStates is older than that of proposals.
+		w.StopSharing(err)
+		w.queue.retry(b.requests)
+	case len(writers) == 0: // it had only the receipt for this writer's own proposal
+		w.abandon(outcome.WithLastFailure(outcome.ErrOutcomeUnknown, err))
+		w.queue.finish(readers, err)
+	case len(writers) == 1:
+		w.queue.finish(writers, &RefusedError{Size: next.Size(), Err: err})
+		w.queue.retry(readers)
+	default:
+		// The server does not say whose write it refused, so each is sent by itself.
+		for _, r := range writers {
+			r.alone = true
+		}
+		w.queue.retry(append(writers, readers...))
+	}
+	return false
+}
+
+// backOff waits after a failure that is worth retrying.
+func (w *Writer) backOff(ctx context.Context, err error) {
+	if ctx.Err() != nil {
+		return
+	}
+	w.log.V(1).Info("Retrying a request", "err", err)
+	w.queue.setLastFailure(err)
+	w.backoff.Wait(ctx, err)
+}
+
+func (w *Writer) resetBackoff() {
+	w.backoff = waiting.Backoff{}
+	w.queue.setLastFailure(nil)
+}
+
+func partition(requests []*Request, test func(*Request) bool) (yes, no []*Request) {
+	for _, r := range requests {
+		if test(r) {
+			yes = append(yes, r)
+		} else {
+			no = append(no, r)
+		}
+	}
+	return yes, no
+}
