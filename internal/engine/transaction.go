@@ -120,6 +120,9 @@ func (t *transaction) end() {
 	t.request.GiveUpPlace()
 	t.upload.Release()
 	t.dropPriority()
+	if t.contestedReads != nil && t.calls == 1 {
+		t.contested.CompareAndSwap(t.contestedReads, nil)
+	}
 }
 
 // step is the transaction's [commit.Step].
@@ -142,7 +145,7 @@ func (t *transaction) propose(d *state.Draft) json.RawMessage {
 	case t.upload != nil:
 	case t.operation != nil:
 		return d.Propose(t.operation, t.Fence)
-	case t.fn != nil:
+	case t.fn != nil && !t.isContested():
 		return d.Propose(t.change.Replay(d.Base), t.Fence)
 	case t.reads != nil:
 		return d.Propose(d.Replay(*t.reads), t.Fence)

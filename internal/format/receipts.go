@@ -81,8 +81,11 @@ func (r Receipts) Exist() bool { return r.Key != SealKey{} }
 // SinceUsed returns how long ago a committer last made a commit, or up to a second more.
 func (r Receipts) SinceUsed(now time.Time) time.Duration { return now.Sub(r.used) }
 
-// Writers returns how many have a receipt.
-func (r Receipts) Writers() int { return len(r.kept) }
+// WritersSince returns how many have a receipt from that time or later.
+func (r Receipts) WritersSince(then time.Time) int {
+	old, _ := slices.BinarySearchFunc(r.kept, then, func(kept Receipt, then time.Time) int { return kept.Time.Compare(then) })
+	return len(r.kept) - old
+}
 
 // LastSequence returns that of the last commit that took a proposal, or an earlier one.
 func (r Receipts) LastSequence() int64 {

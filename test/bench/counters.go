@@ -35,6 +35,8 @@ type counter struct {
 	// projected waits until the controller has put a count in the ConfigMap.
 	projected func(ctx context.Context, count string) error
 	close     func()
+	// counts is whether stored must equal the number of increments.
+	counts bool
 }
 
 // site is where counters are made, and what they hold.
@@ -46,6 +48,8 @@ type site struct {
 	valueBytes int
 	// budget is spec.writeBudget. Zero lifts it, since a ConfigMap has none.
 	budget int64
+	// packed is whether the keys in folder are.
+	packed bool
 }
 
 func (s site) data() map[string]string {
@@ -67,6 +71,9 @@ func (s site) appState(ctx context.Context) (name string, err error) {
 	name = "state-" + rand.String(8)
 	object := &v1alpha1.AppState{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: s.data()}
 	object.Spec.WriteBudget = resource.NewQuantity(s.budget, resource.BinarySI)
+	if s.packed {
+		object.Spec.Packed = []string{folder}
+	}
 	object.Spec.Projections = []v1alpha1.Projection{{Name: name, Keys: []string{"count"}}}
 	_, err = s.cluster.AppStates.AppStates(s.namespace).Create(ctx, object, metav1.CreateOptions{FieldManager: v1alpha1.FieldManager})
 	return name, err
@@ -120,31 +127,17 @@ func (s site) store(ctx context.Context) (*counter, error) {
 	if err != nil {
 		return nil, err
 	}
-	var stores []*store.Store
-	c := &counter{
-		stored: s.storedCount(name),
-		projected: func(ctx context.Context, count string) error {
-			return wait.PollUntilContextTimeout(ctx, testenv.Poll, testenv.Patience, true, func(ctx context.Context) (bool, error) {
-				object, err := s.cluster.Kube.CoreV1().ConfigMaps(s.namespace).Get(ctx, name, metav1.GetOptions{})
-				return err == nil && object.Data["count"] == count, nil
-			})
-		},
-		close: func() {
-			for _, st := range stores {
-				st.Close()
-			}
-		},
+	c, err := s.storesOf(ctx, name, func(ctx context.Context, st *store.Store, _ int) error {
+		_, err := st.Increment(ctx, "count", 1)
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
-	for range s.clients {
-		st, err := store.Open(ctx, s.config(), s.namespace, name)
-		if err != nil {
-			c.close()
-			return nil, err
-		}
-		stores = append(stores, st)
-		c.increments = append(c.increments, func(ctx context.Context) error {
-			_, err := st.Increment(ctx, "count", 1)
-			return err
+	c.stored, c.projected = s.storedCount(name), func(ctx context.Context, count string) error {
+		return wait.PollUntilContextTimeout(ctx, testenv.Poll, testenv.Patience, true, func(ctx context.Context) (bool, error) {
+			object, err := s.cluster.Kube.CoreV1().ConfigMaps(s.namespace).Get(ctx, name, metav1.GetOptions{})
+			return err == nil && object.Data["count"] == count, nil
 		})
 	}
 	return c, nil

@@ -2,13 +2,17 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"net/http"
 	"regexp"
-	"slices"
 	"strconv"
 	"time"
+
+	"github.com/appstate-dev/appstate/client/election"
+	"github.com/appstate-dev/appstate/client/session"
+	"github.com/appstate-dev/appstate/internal/waiting"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -19,68 +23,88 @@ import (
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
 
-func init() {
-	benchmarks["crowd"] = crowdRows
-	benchmarks["budget"] = budgetRows
-}
+func init() { benchmarks["budget"] = budgetRows }
 
-// crowdRows lets a hundred stores start at once, with one store before and after.
-func crowdRows(ctx context.Context, cluster *testenv.Cluster, namespace string) ([]scorecard.Row, error) {
-	var alone, crowd tally
-	for _, run := range []struct {
-		into    *tally
-		clients int
-		length  time.Duration
-	}{{&alone, 1, 5 * time.Second}, {&crowd, 100, 40 * time.Second}, {&alone, 1, 5 * time.Second}} {
-		c, err := site{cluster: cluster, namespace: namespace, clients: run.clients, others: 100, valueBytes: 1000}.store(ctx)
-		if err != nil {
-			return nil, err
-		}
-		before := len(run.into.latencies)
-		err = run.into.round(ctx, c, 1, run.length)
-		c.close()
-		if err != nil {
-			return nil, err
-		}
-		if stored, err := c.stored(ctx); err != nil || stored != strconv.Itoa(len(run.into.latencies)-before) {
-			return nil, fmt.Errorf("a counter ended at %s after %d increments: %w", stored, len(run.into.latencies)-before, err)
-		}
-	}
-	ours, theirs, longest := crowd.rates[0], (alone.rates[0]+alone.rates[1])/2, slices.Max(crowd.latencies)
-	return []scorecard.Row{
-		scorecard.Row{Work: "100 stores start together on 100 kB", Beside: "one store", Ours: fmt.Sprintf("%.1f/s", ours), Theirs: fmt.Sprintf("%.1f/s", theirs)}.
-			AtLeast(ours/theirs, 0.2),
-		durations("the same, the longest call", "30 s", longest, 30*time.Second).AtMost(longest.Seconds()/30, 1),
-	}, nil
-}
+const budgetPeriod = 20 * time.Second
 
-// budgetRows measures what a writer that is never idle adds to etcd once its burst is used up.
-func budgetRows(ctx context.Context, cluster *testenv.Cluster, namespace string) ([]scorecard.Row, error) {
-	s := site{cluster: cluster, namespace: namespace, others: 100, valueBytes: 1000, budget: int64(format.DefaultBudget)}
+// spent has what some writers did on 100 kB, with the default budget and its burst used up.
+func (s site) spent(ctx context.Context, write func(context.Context, *store.Store, int) error) (done tally, bytesPerSecond float64, err error) {
+	s.others, s.valueBytes, s.budget = 100, 1000, int64(format.DefaultBudget)
 	name, err := s.appState(ctx)
 	if err != nil {
-		return nil, err
+		return done, 0, err
 	}
-	usedUp := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, format.BalanceAnnotation, format.Balance{Time: time.Now()})
-	if _, err := cluster.AppStates.AppStates(namespace).Patch(ctx, name, types.MergePatchType, usedUp, metav1.PatchOptions{}); err != nil {
-		return nil, err
-	}
-	st, err := store.Open(ctx, s.config(), namespace, name)
+	c, err := s.storesOf(ctx, name, write)
 	if err != nil {
-		return nil, err
+		return done, 0, err
 	}
-	defer st.Close()
-
+	defer c.close()
+	usedUp := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, format.BalanceAnnotation, format.Balance{Time: time.Now()})
+	if _, err := s.cluster.AppStates.AppStates(s.namespace).Patch(ctx, name, types.MergePatchType, usedUp, metav1.PatchOptions{}); err != nil {
+		return done, 0, err
+	}
 	start := time.Now()
-	added, err := addedToEtcd(ctx, cluster, func() (err error) {
-		for time.Since(start) < 20*time.Second && err == nil {
-			_, err = st.Increment(ctx, "count", 1)
-		}
+	added, err := addedToEtcd(ctx, s.cluster, func() error { return done.round(ctx, c, 1, budgetPeriod) })
+	return done, added / time.Since(start).Seconds(), err
+}
+
+// mixedWork gives each of five clients another kind of work, which all but the last is partly urgent.
+func mixedWork(ctx context.Context, st *store.Store, client int) error {
+	switch client {
+	case 0:
+		return session.Run(ctx, st, session.Config{}, func(ctx context.Context, s *session.Session) error {
+			lock, err := s.Lock(ctx, "churned")
+			if err != nil {
+				return err
+			}
+			return lock.Unlock(ctx)
+		})
+	case 1:
+		return election.Try(ctx, st, election.Config{}, func(context.Context, *election.Term) error { return nil })
+	case 2:
+		return st.Update(ctx, func(tx *store.Tx) (err error) {
+			for i := 1; i <= 8 && err == nil; i++ {
+				err = tx.Put(folder+rand.Text(), nil, store.TTL(time.Duration(i)*250*time.Millisecond))
+			}
+			return err
+		})
+	case 3:
+		waiting.Sleep(ctx, 50*time.Millisecond)
+		_, err := st.Get(ctx, "count")
 		return err
-	})
-	rate := added / time.Since(start).Seconds()
-	row := scorecard.Row{Work: "added to etcd by a writer that is never idle", Beside: "its budget", Ours: fmt.Sprintf("%.0f KiB/s", rate/1024), Theirs: "256 KiB/s"}
-	return []scorecard.Row{row.AtMost(rate/float64(format.DefaultBudget), 1.2)}, err
+	}
+	return putOwnKey(ctx, st, client)
+}
+
+// budgetRows measures what writers that are never idle get done, and add to etcd, once the burst is used up.
+func budgetRows(ctx context.Context, cluster *testenv.Cluster, namespace string) (rows []scorecard.Row, err error) {
+	added := func(by string, rate float64) {
+		row := scorecard.Row{Work: "added to etcd by " + by, Beside: "the budget", Ours: fmt.Sprintf("%.0f KiB/s", rate/1024), Theirs: "256 KiB/s"}
+		rows = append(rows, row.AtMost(rate/float64(format.DefaultBudget), 1.2))
+	}
+	for _, layout := range layouts {
+		s := site{cluster: cluster, namespace: namespace, clients: 1, packed: layout.packed}
+		one, byOne, err := s.spent(ctx, putOwnKey)
+		if err != nil {
+			return nil, err
+		}
+		s.clients = 100
+		crowd, byCrowd, err := s.spent(ctx, putOwnKey)
+		if err != nil {
+			return nil, err
+		}
+		s.clients = 5
+		_, byMix, err := s.spent(ctx, mixedWork)
+		if err != nil {
+			return nil, err
+		}
+		row, ratio := rates("100 clients put their own "+layout.name+" keys", "one client", crowd, one)
+		rows = append(rows, row.AtLeast(ratio, 20))
+		added("the one", byOne)
+		added("the hundred", byCrowd)
+		added("locks, elections, expiry and puts together", byMix)
+	}
+	return rows, nil
 }
 
 // addedToEtcd returns the bytes of all keys and values that etcd stored during some work.

@@ -15,8 +15,8 @@ import (
 	"github.com/appstate-dev/appstate/internal/state"
 )
 
-// declinesBeforeTurn is how often a change may be declined before its writer asks for a turn.
-const declinesBeforeTurn = 2
+// DeclinesBeforeTurn is how often a change may be declined before its writer asks for a turn.
+const DeclinesBeforeTurn = 2
 
 // Proposals is the API server, as far as the proposals to one AppState go.
 type Proposals interface {
@@ -62,7 +62,7 @@ func (w *Writer) propose(ctx context.Context, b *batch) {
 		Urgent:   slices.ContainsFunc(writers, func(r *Request) bool { return r.urgency == Urgent }),
 		Deadline: w.now().Add(max(w.budget.wait(b.base, Ordinary), 0) + proposalLifetime),
 	}}
-	if !slices.ContainsFunc(writers, func(r *Request) bool { return r.change == nil || r.declines >= declinesBeforeTurn }) {
+	if !slices.ContainsFunc(writers, func(r *Request) bool { return r.change == nil || r.declines >= DeclinesBeforeTurn }) {
 		for bytes := 0; len(writers) > 0 && bytes+len(writers[0].change) <= format.MaxProposedBytes; writers = writers[1:] {
 			p.requests, p.Changes, bytes = append(p.requests, writers[0]), append(p.Changes, writers[0].change), bytes+len(writers[0].change)
 		}

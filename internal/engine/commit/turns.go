@@ -32,6 +32,12 @@ const (
 	// namingSpread is the time, for each writer, over which those who may name themselves spread their tries.
 	namingSpread = 5 * time.Millisecond
 
+	// crowdPeriod is for how long a writer that has proposed counts as one of the crowd.
+	crowdPeriod = 5 * time.Second
+	// These are about what it takes to send a commit to one writer, and for that one to decode it.
+	perWatcher     = 500 * time.Microsecond
+	perWatchedByte = 30 * time.Nanosecond
+
 	// crowdBackoff is for how many writes, at most, a writer holds back that cannot share commits.
 	crowdBackoff = 16
 
@@ -173,7 +179,7 @@ func (w *Writer) decide(current *replica.Published) (move, time.Duration) {
 		}
 		return takeOver, max(overdue, w.budget.wait(current, Urgent))
 	case mayShare && meta.Committer == "" && w.mayBeNamed(current.Object) && (t.passed(sequence) || w.proposed != nil):
-		spread := t.last + time.Duration(current.Receipts.Writers())*namingSpread
+		spread := t.last + time.Duration(w.crowd(current))*namingSpread
 		return takeOver, max(time.Duration(t.luck*float64(spread))-time.Since(later(t.named, t.lostAt)), w.budget.wait(current, Urgent))
 	}
 	if t.losses >= lossesBeforePause && t.losses%askEvery != askEvery-1 && !t.asked && !hasTurn && current.Ledger.Pause == 0 && t.passed(sequence) {
@@ -209,7 +215,26 @@ func (w *Writer) untilCommit(current *replica.Published, urgent bool) time.Durat
 	case current.Meta.Committer != w.id:
 		wait = max(wait, after(t.lostAt, t.backoff))
 	}
+	if current.Meta.Committer == w.id && !urgent {
+		wait = max(wait, w.untilGathered(current))
+	}
 	return wait
+}
+
+// crowd returns how many writers have proposed lately.
+func (w *Writer) crowd(current *replica.Published) int {
+	return current.Receipts.WritersSince(w.now().Add(-crowdPeriod))
+}
+
+// untilGathered spaces out a committer's commits until half its crowd has proposed. Each commit is sent to every
+// writer, so commits that came as fast as they could would leave them ever further behind their receipts.
+func (w *Writer) untilGathered(current *replica.Published) time.Duration {
+	crowd := w.crowd(current)
+	if 2*w.queue.length() >= crowd {
+		return 0
+	}
+	each := perWatcher + time.Duration(current.StoredBytes())*perWatchedByte
+	return min(time.Duration(crowd)*each, minPatience/2) - time.Since(current.LedgerChanged)
 }
 
 // untilOverdue returns how much longer a writer waits for the committer.
