@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/appstate-dev/appstate/controller/internal/reconciling"
+
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -98,10 +100,11 @@ func setup(ctx context.Context, manager ctrl.Manager, o options) error {
 	if err != nil {
 		return err
 	}
-	if err := projector.Setup(ctx, manager, blocks); err != nil {
+	accounts := &reconciling.Memory[reconciling.Account]{}
+	if err := projector.Setup(ctx, manager, blocks, accounts); err != nil {
 		return fmt.Errorf("set up the projector: %w", err)
 	}
-	if err := history.Setup(manager, blocks); err != nil {
+	if err := history.Setup(manager, blocks, accounts); err != nil {
 		return fmt.Errorf("set up history: %w", err)
 	}
 	if o.refresh {

@@ -12,9 +12,13 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/appstate-dev/appstate/client/session"
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/kube"
+	"github.com/appstate-dev/appstate/internal/segment"
 	"github.com/appstate-dev/appstate/internal/testing/faults"
 )
 
@@ -42,4 +46,37 @@ func TestACreationThatLosesARaceAtAResourceQuotaIsTriedAgain(t *testing.T) {
 	live, err := session.Open(patient(t), st, session.Config{})
 	require.NoError(t, err)
 	live.Close()
+}
+
+func TestUnderAFullQuotaFailingWritesStoreNothingAndDeletesGoOn(t *testing.T) {
+	t.Parallel()
+	s := newPackedShop(t)
+	st := s.open()
+	put(t, st, job(0), "packs the prefix")
+	quotas, none := cluster(t).Kube.CoreV1().ResourceQuotas(s.namespace), corev1.ResourceList{"count/appstatesegments.appstate.dev": resource.Quantity{}}
+	quota, err := quotas.Create(t.Context(), &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: "objects"}, Spec: corev1.ResourceQuotaSpec{Hard: none}}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	quota.Status = corev1.ResourceQuotaStatus{Hard: none, Used: none}
+	require.NoError(t, errOf(quotas.UpdateStatus(t.Context(), quota, metav1.UpdateOptions{})))
+	api, err := kube.New(cluster(t).Config, kube.AppStates, s.namespace, "shop")
+	require.NoError(t, err)
+	eventually(t, func() bool { return segment.New(api).MayCreate(t.Context()) != nil })
+
+	value := []byte(strings.Repeat("x", 20<<10))
+	for i := 1; err == nil; i++ {
+		_, err = st.Put(patient(t), job(i), value)
+	}
+	require.ErrorContains(t, err, "exceeded quota")
+	st.Close()
+
+	fresh, link := s.openLinked()
+	require.ErrorContains(t, errOf(fresh.Put(patient(t), "jobs/more", value)), "exceeded quota")
+	commits := link.Count(puts)
+	for range 5 {
+		assert.ErrorContains(t, errOf(fresh.Put(patient(t), "jobs/more", value)), "exceeded quota")
+	}
+	assert.Equal(t, commits, link.Count(puts))
+	require.NoError(t, fresh.Delete(patient(t), job(0)))
+	require.NoError(t, errOf(fresh.DeletePrefix(patient(t), "jobs/")))
+	put(t, fresh, "jobs/more", "fits again")
 }

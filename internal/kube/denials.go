@@ -49,7 +49,8 @@ func (d *denials) succeeded(verb string) {
 
 // judge returns err, marked as passing if it is a denial within its grace period.
 func (d *denials) judge(verb string, err error) error {
-	byAdmission := strings.Contains(err.Error(), "denied request") || strings.Contains(err.Error(), "denied the request")
+	byAdmission := strings.Contains(err.Error(), "denied request") || strings.Contains(err.Error(), "denied the request") ||
+		strings.Contains(err.Error(), "exceeded quota")
 	if code(err) != http.StatusUnauthorized && code(err) != http.StatusForbidden || byAdmission {
 		return err
 	}

@@ -74,6 +74,11 @@ func (d *Draft) Attach(u *format.UploadedRun) bool {
 // WrotePacked reports whether the draft has written or deleted a packed key.
 func (d *Draft) WrotePacked() bool { return len(d.written) > 0 }
 
+// OnlyDeletesPacked reports whether the draft has given no packed key a value.
+func (d *Draft) OnlyDeletesPacked() bool {
+	return !slices.ContainsFunc(slices.Collect(maps.Values(d.written)), (*format.Record).IsLive)
+}
+
 // Overflows reports whether the draft's writes to packed keys are too much for the journal.
 func (d *Draft) Overflows() bool {
 	return d.written.Bytes() > lsm.MaxJournalWriteBytes || d.WrotePacked() && d.Size().Bytes > v1alpha1.MaxObjectBytes+leewayBytes

@@ -45,10 +45,12 @@ const (
 )
 
 type reconciler struct {
-	client   client.Client
-	live     client.Reader
-	blocks   *content.Cache
-	inbox    inbox
+	client client.Client
+	live   client.Reader
+	blocks *content.Cache
+	inbox  inbox
+	// accounts is shared with the projector, which forgets those of deleted AppStates.
+	accounts *reconciling.Memory[reconciling.Account]
 	trackers reconciling.Memory[tracker]
 }
 
@@ -63,6 +65,7 @@ type tracker struct {
 	// pending has the writes that may have made the changes between those two.
 	pending writes
 
+	account            *reconciling.Account
 	pace               reconciling.Pace
 	revisions, reports *rate.Limiter
 
@@ -73,8 +76,8 @@ type tracker struct {
 }
 
 // Setup adds the history controller to a manager. It needs no right that the projector lacks.
-func Setup(manager ctrl.Manager, blocks *content.Cache) error {
-	r := &reconciler{client: manager.GetClient(), live: manager.GetAPIReader(), blocks: blocks}
+func Setup(manager ctrl.Manager, blocks *content.Cache, accounts *reconciling.Memory[reconciling.Account]) error {
+	r := &reconciler{client: manager.GetClient(), live: manager.GetAPIReader(), blocks: blocks, accounts: accounts}
 	options := reconciling.Options()
 	options.MaxConcurrentReconciles = 2 // each may hold a decoded log
 	return ctrl.NewControllerManagedBy(manager).Named("history").WithOptions(options).
@@ -95,7 +98,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		return ctrl.Result{}, nil
 	}
 	t := r.trackers.Of(request.NamespacedName, object.UID)
-	if t.revisions == nil {
+	if t.account = r.accounts.Of(request.NamespacedName, object.UID); t.revisions == nil {
 		t.revisions, t.reports = rate.NewLimiter(rate.Every(period), burst), rate.NewLimiter(rate.Every(period), burst)
 	}
 	p := &pass{reconciler: r, tracker: t, object: object}

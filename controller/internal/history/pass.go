@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/appstate-dev/appstate/controller/internal/reconciling"
+
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -63,7 +65,7 @@ func (p *pass) run(ctx context.Context) (time.Duration, error) {
 		p.done, p.problem, p.checked = p.object.Generation, nil, true
 		return 0, nil
 	case !logIsKnown || p.seen != p.recorded || p.limit != revision.LimitOf(&state.Spec):
-		if wait := max(untilAllowed(p.revisions), p.pace.UntilAffordable(p.object.Budget)); wait > 0 {
+		if wait := max(untilAllowed(p.revisions), p.account.UntilAffordable(reconciling.History, p.object.Budget)); wait > 0 {
 			return wait, nil
 		}
 		if err := p.record(ctx, state, keys); errors.Is(err, errStale) {
@@ -189,6 +191,6 @@ func (p *pass) write(ctx context.Context, configMap *corev1.ConfigMap) (err erro
 		return fmt.Errorf("write ConfigMap %s: %w", configMap.Name, err)
 	}
 	p.revisions.Allow()
-	p.pace.Spend(configMap.Size())
+	p.account.Spend(reconciling.History, configMap.Size())
 	return nil
 }

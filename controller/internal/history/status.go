@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/appstate-dev/appstate/controller/internal/reconciling"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,7 +41,7 @@ func (p *pass) report(ctx context.Context) (time.Duration, error) {
 	}):
 		return 0, nil
 	}
-	if wait := max(untilAllowed(p.reports), p.pace.UntilAffordable(p.object.Budget)); wait > 0 {
+	if wait := max(untilAllowed(p.reports), p.account.UntilAffordable(reconciling.History, p.object.Budget)); wait > 0 {
 		return wait, nil
 	}
 
@@ -49,7 +51,7 @@ func (p *pass) report(ctx context.Context) (time.Duration, error) {
 	reply.SetGroupVersionKind(v1alpha1.SchemeGroupVersion.WithKind(v1alpha1.Kind))
 	switch err := p.client.Status().Patch(ctx, reply, client.RawPatch(types.JSONPatchType, patch)); {
 	case err == nil:
-		p.pace.Spend(p.object.Size())
+		p.account.Spend(reconciling.History, p.object.Size())
 	case !apierrors.IsInvalid(err) && !apierrors.IsNotFound(err): // a failed test is Invalid
 		return 0, fmt.Errorf("write status: %w", err)
 	}

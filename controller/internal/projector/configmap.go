@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/appstate-dev/appstate/controller/internal/reconciling"
+
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -126,7 +128,7 @@ func (p *pass) write(ctx context.Context, configMap *corev1.ConfigMap) error {
 	}
 	if err == nil {
 		// This is now the server's reply, which has managedFields too.
-		p.pace.Spend(configMap.Size())
+		p.account.Spend(reconciling.Projector, configMap.Size())
 	}
 	return err
 }

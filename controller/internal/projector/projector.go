@@ -64,6 +64,7 @@ type reconciler struct {
 	live     client.Reader
 	recorder events.EventRecorder
 	trackers reconciling.Memory[tracker]
+	accounts *reconciling.Memory[reconciling.Account]
 	meters   reconciling.Memory[rateMeter]
 	running  running
 	line     line
@@ -75,6 +76,7 @@ type reconciler struct {
 
 // tracker is what is remembered of one AppState between passes.
 type tracker struct {
+	account *reconciling.Account
 	pace    reconciling.Pace
 	reports reports
 	fields  projection.Fields
@@ -94,8 +96,8 @@ func (t *tracker) restIfBehind(generation int64, wrote bool, began time.Time) {
 }
 
 // Setup adds the projector to a manager.
-func Setup(ctx context.Context, manager ctrl.Manager, blocks *content.Cache) error {
-	r := &reconciler{client: manager.GetClient(), live: manager.GetAPIReader(), recorder: manager.GetEventRecorder("appstate.dev/projector"), blocks: blocks}
+func Setup(ctx context.Context, manager ctrl.Manager, blocks *content.Cache, accounts *reconciling.Memory[reconciling.Account]) error {
+	r := &reconciler{client: manager.GetClient(), live: manager.GetAPIReader(), recorder: manager.GetEventRecorder("appstate.dev/projector"), blocks: blocks, accounts: accounts}
 	if err := manager.GetFieldIndexer().IndexField(ctx, &corev1.ConfigMap{}, indexOwner, func(o client.Object) []string {
 		return []string{controllerName(o)}
 	}); err != nil {
@@ -159,6 +161,7 @@ func (r *reconciler) reconcile(ctx context.Context, name types.NamespacedName) (
 		// The garbage collector carries out the deletion policies.
 		r.trackers.Forget(name)
 		r.meters.Forget(name)
+		r.accounts.Forget(name)
 		gauges.remove(name)
 		return 0, nil
 	}
@@ -169,9 +172,10 @@ func (r *reconciler) reconcile(ctx context.Context, name types.NamespacedName) (
 		return 0, errNotFirst
 	}
 	t, began := r.trackers.Of(name, object.UID), time.Now()
+	t.account = r.accounts.Of(name, object.UID)
 	// A pass starts only when there is no debt, and then makes all its writes. So neither
 	// status nor the last projection is starved by the first.
-	if wait := t.pace.UntilAffordable(object.Budget); wait > 0 {
+	if wait := t.account.UntilAffordable(reconciling.Projector, object.Budget); wait > 0 {
 		if began.Sub(t.warnedAt) >= budgetWarningPeriod {
 			t.warnedAt = began
 			log.FromContext(ctx).Info("Projections and status wait for the write budget", "budget", object.Budget.String(), "wait", wait)

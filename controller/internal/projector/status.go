@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/appstate-dev/appstate/controller/internal/reconciling"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -98,7 +100,7 @@ func (p *pass) report(ctx context.Context, outcomes []outcome) (time.Duration, e
 		if err != nil {
 			return 0, client.IgnoreNotFound(err)
 		}
-		p.pace.Spend(p.stored.Size())
+		p.account.Spend(reconciling.Projector, p.stored.Size())
 		p.reports.wrote(p.state, next, version, now)
 		p.reports.rateTotal = rate.total
 		p.announce(before, outcomes)

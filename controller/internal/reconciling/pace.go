@@ -2,29 +2,10 @@ package reconciling
 
 import (
 	"time"
-
-	"github.com/appstate-dev/appstate/internal/format"
 )
 
-// Pace keeps one controller's work for one AppState in proportion: its writes to the AppState's
-// write budget, and its time to that of the others. Its zero value has no debt and needs no rest.
-type Pace struct {
-	balance   format.Balance
-	restUntil time.Time
-}
-
-// UntilAffordable returns how long it is until the writes so far are paid for.
-func (p *Pace) UntilAffordable(budget format.Budget) time.Duration {
-	if budget == 0 {
-		p.balance = format.Balance{} // a budget that is set later starts full
-		return 0
-	}
-	p.balance = p.balance.At(time.Now(), budget)
-	return p.balance.Wait(budget)
-}
-
-// Spend notes a write. Unlike [format.Balance.Spend] it forgives no debt, since a pass may write 16 ConfigMaps.
-func (p *Pace) Spend(bytes int) { p.balance.Bytes -= int64(bytes) }
+// Pace keeps one controller's time for one AppState in proportion to that of the others. Its zero value needs no rest.
+type Pace struct{ restUntil time.Time }
 
 // Rest starts a pause that is some times as long as the work since began, up to a limit.
 func (p *Pace) Rest(began time.Time, times int64, limit time.Duration) {

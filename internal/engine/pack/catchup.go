@@ -24,9 +24,14 @@ func (p *Packer) Overdue(d *state.Draft, caughtUp bool) bool {
 	case d.Urgent:
 		return d.WrotePacked() && base.Keys.Packed.FarPastBound()
 	case d.WrotePacked() && base.Keys.Packed.AtBound():
-		return true
+		return !caughtUp || !mayPassBound(d)
 	}
 	return !caughtUp && slices.ContainsFunc(allTasks, func(t task) bool { return p.comesFirst(t, base, d.WrotePacked()) })
+}
+
+// mayPassBound reports whether a draft may go on although no room could be made. Deleting may be the way out.
+func mayPassBound(d *state.Draft) bool {
+	return d.OnlyDeletesPacked() && !d.Base.Keys.Packed.FarPastBound()
 }
 
 // comesFirst reports whether an ordinary write waits for a task.
@@ -38,7 +43,7 @@ func (p *Packer) comesFirst(t task, o *state.Object, wrotePacked bool) bool {
 }
 
 // CatchUp does the tasks that a draft is [Packer.Overdue] for. It fails only if the journal or the
-// runs are still at their bound.
+// runs are still at their bound, and the draft needs room.
 func (p *Packer) CatchUp(ctx context.Context, d *state.Draft) error {
 	select {
 	case p.catchingUp <- struct{}{}:
@@ -58,7 +63,7 @@ func (p *Packer) CatchUp(ctx context.Context, d *state.Draft) error {
 			_ = p.do(favour, t)
 		}
 	}
-	if err := p.leaveBounds(ctx, commit.Urgency(d.Urgent)); err != nil {
+	if err := p.leaveBounds(ctx, commit.Urgency(d.Urgent)); err != nil && !mayPassBound(d) {
 		return p.notCommitted(ctx, "make room for packed keys", err)
 	}
 	return nil

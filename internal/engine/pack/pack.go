@@ -36,6 +36,8 @@ type Packer struct {
 
 	// committed counts the transactions of this store that have written.
 	committed atomic.Int64
+	// refused is whether the server has refused this store's last upload.
+	refused atomic.Bool
 	// catchingUp is a semaphore with one slot, held by the caller who does overdue tasks.
 	catchingUp chan struct{}
 	// flushDue and mergeDue wake the two workers, and busy counts their tasks. It is no mutex, since

@@ -10,6 +10,7 @@ import (
 
 	"github.com/appstate-dev/appstate/internal/engine/commit"
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/kube"
 	"github.com/appstate-dev/appstate/internal/lsm"
 	"github.com/appstate-dev/appstate/internal/segment"
 	"github.com/appstate-dev/appstate/internal/state"
@@ -92,6 +93,13 @@ func pay(d *state.Draft, cost int) time.Time {
 
 // reserve commits the reservation. plan completes it, and returns the size of the entries.
 func (u *Upload) reserve(ctx context.Context, plan func(*state.Draft, *format.Reservation) (bytes int, err error)) error {
+	// A reservation that cannot be used, as under a full ResourceQuota, costs two commits and a segment's
+	// price. A journal at its bound may mean that other writers have met that already.
+	if p := u.packer; p.refused.Load() || p.replica.Current().Keys.Packed.AtBound() {
+		if err := p.segments.MayCreate(ctx); kube.Refused(err) {
+			return err
+		}
+	}
 	return u.packer.commit(ctx, u.urgency, func(d *state.Draft) error {
 		u.owner.UID = ""
 		reservation := format.Reservation{RunSegments: u.names}
@@ -127,6 +135,7 @@ func (u *Upload) create(ctx context.Context, records iter.Seq2[*format.Record, e
 			return d.EditManifest(func(p *lsm.Packed) error { return p.Extend(u.names, pay(d, cost)) })
 		})
 	})
+	u.packer.refused.Store(kube.Refused(err))
 	return err
 }
 

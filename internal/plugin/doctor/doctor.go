@@ -178,7 +178,7 @@ func (e *examination) examine(ctx context.Context, object *unstructured.Unstruct
 		check{"consumers", (*subject).checkConsumers},
 		check{"size", (*subject).checkSize},
 		check{"packed", (*subject).checkPacked},
-		check{"write-rate", (*subject).checkWriteRate},
+		check{"write-rate", (*subject).checkWriteRate}, check{"quota", (*subject).checkQuotas},
 		check{"leader", (*subject).checkLeader},
 		check{"flux", (*subject).checkFlux},
 		check{"rights", (*subject).checkRights},

@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
@@ -285,4 +287,18 @@ func TestAllNamespacesAreExaminedPageByPage(t *testing.T) {
 		shop(t, "git", "", `leader: {term: 41, holder: paged}`)
 	}
 	assert.Equal(t, pageSize+1, strings.Count(findings(t, metav1.NamespaceAll, "leader", 0), `"paged"`))
+}
+
+func TestAQuotaThatAllowsNoMoreSegmentsIsAProblem(t *testing.T) {
+	const segments = "count/appstatesegments.appstate.dev"
+	namespace := shop(t, "git", "", `spec: {packed: [p/]}`)
+	quotas, limit := cluster(t).Kube.CoreV1().ResourceQuotas(namespace), corev1.ResourceList{segments: resource.MustParse("2")}
+	quota, err := quotas.Create(t.Context(), &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: "objects"}, Spec: corev1.ResourceQuotaSpec{Hard: limit}}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	for used, want := range map[string]string{"1": "^$", "2": "^problem: the ResourceQuota objects allows no more appstatesegments"} {
+		quota.Status = corev1.ResourceQuotaStatus{Hard: limit, Used: corev1.ResourceList{segments: resource.MustParse(used)}}
+		quota, err = quotas.UpdateStatus(t.Context(), quota, metav1.UpdateOptions{})
+		require.NoError(t, err)
+		assert.Regexp(t, want, findings(t, namespace, "quota", 0))
+	}
 }

@@ -9,10 +9,14 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/kube"
 	"github.com/appstate-dev/appstate/internal/state"
 )
 
@@ -83,6 +87,34 @@ func (s *subject) checkWriteRate(context.Context) error {
 		s.report(Problem, fmt.Sprintf("its writers wait, since its write budget of %v a second is spent%s", budget, s.heaviest()), remedy)
 	case 100*rate/int64(budget) >= nearLimit:
 		s.report(Warning, fmt.Sprintf("%s, against a write budget of %v%s", adds, budget, s.heaviest()), remedy)
+	}
+	return nil
+}
+
+// checkQuotas looks for a ResourceQuota that keeps writers from creating the objects that go with an AppState.
+func (s *subject) checkQuotas(ctx context.Context) error {
+	if s.state.Extensions == nil && !s.usesPacking() {
+		return nil
+	}
+	quotas, err := s.kube.core.ResourceQuotas(s.namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return fmt.Errorf("list the ResourceQuotas: %w", err)
+	}
+	for _, quota := range quotas.Items {
+		for _, part := range []struct {
+			resource schema.GroupVersionResource
+			level    Level
+			effect   string
+		}{
+			{kube.Segments, Problem, "writes of packed keys fail once the journal is full"},
+			{kube.Heartbeats, Problem, "no session can be opened"},
+			{kube.Proposals, Warning, "further replicas write slowly"},
+		} {
+			name := corev1.ResourceName("count/" + part.resource.GroupResource().String())
+			if hard, limited := quota.Status.Hard[name]; limited && hard.Cmp(quota.Status.Used[name]) <= 0 {
+				s.report(part.level, fmt.Sprintf("the ResourceQuota %s allows no more %s, so %s", quota.Name, part.resource.Resource, part.effect), fmt.Sprintf("raise its %s", name))
+			}
+		}
 	}
 	return nil
 }
