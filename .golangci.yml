@@ -44,12 +44,12 @@ linters:
         replica:
           files: ["**/internal/engine/replica/*"]
           deny:
-          - {pkg: github.com/appstate-dev/appstate/internal/engine/commit, desc: the committer and the packer are built on the replica}
-          - {pkg: github.com/appstate-dev/appstate/internal/engine/pack, desc: the committer and the packer are built on the replica}
-        committer:
+          - {pkg: github.com/appstate-dev/appstate/internal/engine/commit, desc: the writer and the packer are built on the replica}
+          - {pkg: github.com/appstate-dev/appstate/internal/engine/pack, desc: the writer and the packer are built on the replica}
+        writer:
           files: ["**/internal/engine/commit/*"]
           deny:
-          - {pkg: github.com/appstate-dev/appstate/internal/engine/pack, desc: the packer is built on the committer}
+          - {pkg: github.com/appstate-dev/appstate/internal/engine/pack, desc: the packer is built on the writer}
         engine:
           files: ["**/internal/engine/**", "!$test"]
           deny:

@@ -70,11 +70,13 @@ func TestAKeyThatChangesAllTheTimeKeepsHistoryWithinItsCaps(t *testing.T) {
 
 func TestHistoryWaitsForTheWriteBudget(t *testing.T) {
 	w := newWorld(t)
-	w.create("shop", `spec: {writeBudget: 1, history: {keys: [k]}}`)
+	// The burst is 50 KiB. A status of the large value leaves some of it, and its revision then spends the rest.
+	w.create("shop", `spec: {writeBudget: 50, history: {keys: [k]}}`)
 	w.recorded("k", "")
-	large := noise(4000)
+	large := noise(36_000)
 	w.set("k", large)
 	w.recorded("k", large)
+	w.awaitIdle()
 	w.set("k", "waits")
 	w.awaitIdle()
 	assert.Equal(t, 2, w.historyWrites())
@@ -119,6 +121,7 @@ func TestARevisionNamesItsWritersAndNoEarlierOne(t *testing.T) {
 		before, manager, patch, writer string
 	}{
 		"a commit":                   {`{}`, "appstate", commit, "shop 0"},
+		"a shared commit":            {`{}`, "appstate", strings.Replace(commit, "shop 0", "shop 0, shop 1", 1), "shop 0,shop 1"},
 		"a patch":                    {commit, "a-script", `data: {k: patched}`, "a-script"},
 		"a patch under our name":     {commit, "appstate", `data: {k: patched}`, "appstate"},
 		"an older library's commit":  {commit, "appstate", `{ledger: {sequence: 2}, data: {k: patched}}`, "appstate"},
@@ -137,8 +140,8 @@ func TestARevisionNamesItsWritersAndNoEarlierOne(t *testing.T) {
 			state, err := w.states.Patch(t.Context(), "shop", types.MergePatchType, w.json(c.patch), metav1.PatchOptions{FieldManager: c.manager})
 			require.NoError(t, err)
 			newest := w.recorded("k", valueOf(state)).Newest()
-			assert.Equal(t, []string{c.writer}, newest.Writers)
-			if c.patch == commit {
+			assert.Equal(t, strings.Split(c.writer, ","), newest.Writers)
+			if c.before == `{}` {
 				assert.Equal(t, "2026-01-02T03:04:05Z", newest.Time.Format(time.RFC3339))
 			} else {
 				assert.WithinRange(t, newest.Time, state.CreationTimestamp.Time, time.Now())

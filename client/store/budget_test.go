@@ -132,14 +132,14 @@ func TestLongLivedAndOneShotWritersShareOneBudgetFairly(t *testing.T) {
 	s.setBalance(0, 0)
 
 	// Each writes on until all have had their share, so a starved one would hold up the test.
-	var unfinished, commits atomic.Int64
+	var unfinished atomic.Int64
 	unfinished.Store(4)
 	loop := func(write func() error) error {
 		for n := 1; unfinished.Load() > 0; n++ {
 			if err := write(); err != nil {
 				return err
 			}
-			if commits.Add(1); n == each {
+			if n == each {
 				unfinished.Add(-1)
 			}
 		}
@@ -172,5 +172,5 @@ func TestLongLivedAndOneShotWritersShareOneBudgetFairly(t *testing.T) {
 		writers.Go(func() { assert.NoError(t, writer()) })
 	}
 	writers.Wait()
-	assert.LessOrEqual(t, float64(commits.Load()-1)*(20<<10), time.Since(start).Seconds()*budget, "only the last commit may be unpaid")
+	assert.LessOrEqual(t, float64(s.stored().Ledger.Sequence-1)*(20<<10), time.Since(start).Seconds()*budget, "only the last commit may be unpaid")
 }

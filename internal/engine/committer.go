@@ -110,6 +110,9 @@ func (e *Engine) takeProposals(ctx context.Context) {
 	}
 }
 
+// ID is [commit.Writer.ID].
+func (e *Engine) ID() format.WriterID { return e.writer.ID() }
+
 // IsCommitter reports whether the AppState names this store.
 func (e *Engine) IsCommitter() bool { return e.replica.Current().Meta.Committer == e.writer.ID() }
 

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
+	"github.com/appstate-dev/appstate/client/election"
 	"github.com/appstate-dev/appstate/client/session"
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/engine"
@@ -23,6 +24,7 @@ import (
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/state"
 	"github.com/appstate-dev/appstate/internal/testing/faults"
+	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
 // withCommitter runs a test on a committer and a process that proposes to it.
@@ -30,8 +32,8 @@ func withCommitter(t *testing.T, test func(t *testing.T, w *world, committer, pr
 	spec := unlimited
 	spec.Defaults, spec.Types = map[string]string{"mode": "blue"}, []v1alpha1.KeyType{{Key: "typed", Type: "Integer"}}
 	inWorld(t, spec, func(t *testing.T, w *world) {
-		committer, _ := w.committer()
-		test(t, w, committer, w.open())
+		committer := w.committer()
+		test(t, w, committer, w.proposer())
 	})
 }
 
@@ -80,7 +82,7 @@ func TestEveryKindOfWriteTravelsInAProposal(t *testing.T) {
 		s.Close()
 		time.Sleep(3 * time.Second)
 		assert.Equal(t, []string{"absent", "absent", "absent"}, []string{p.value("ephemeral"), p.value("count"), p.value("named")})
-		assert.Zero(t, p.link.Count(commits))
+		assert.False(t, p.hasCommitted())
 	})
 }
 
@@ -90,6 +92,7 @@ func TestAProposedChangeIsHeldAgainstTheCommittersState(t *testing.T) {
 			p.meanwhile(func() { committer.put("k", "first") })
 			assert.ErrorIs(t, errOf(p.Put(t.Context(), "k", []byte("second"), store.IfAbsent())), store.ErrExists)
 			assert.Equal(t, "first", p.value("k"))
+			assert.Equal(t, []float64{1, 1, 0, 1}, []float64{p.metric("proposals_total"), p.metric("declined_total"), p.metric("committer"), committer.metric("committer")})
 		})
 	})
 	t.Run("the fence of a deposed leader", func(t *testing.T) {
@@ -186,7 +189,7 @@ func TestAProposalThatTheServerRefusesToCommitFailsAlone(t *testing.T) {
 		for _, writer := range []process{committer, p} {
 			writer.link.Always(func(r *http.Request) bool { return commits(r) && r.ContentLength > 20<<10 }, faults.Answer(http.StatusUnprocessableEntity, 0))
 		}
-		other := w.open()
+		other := w.proposer()
 		p.meanwhile(func() { go other.put("other", "fine") })
 		assert.ErrorIs(t, errOf(p.Put(t.Context(), "refused", []byte(strings.Repeat("x", 20<<10)))), store.ErrInvalid)
 		assert.Equal(t, "fine", p.value("other"))
@@ -204,7 +207,7 @@ func TestAFullAppStateStillTakesProposedDeletesAndReleases(t *testing.T) {
 		committer.patch(fmt.Sprintf(`{"data":{"filler":%q}}`, strings.Repeat("x", v1alpha1.MaxObjectBytes)))
 		assert.ErrorIs(t, errOf(p.Put(t.Context(), "more", nil)), store.ErrTooLarge)
 		assert.NoError(t, errors.Join(p.Delete(t.Context(), "named"), lock.Unlock(t.Context())))
-		assert.Zero(t, p.link.Count(commits))
+		assert.False(t, p.hasCommitted())
 	})
 }
 
@@ -313,10 +316,101 @@ func TestAOneShotWriterRemovesTheNameAndTheProposalsOfTheDead(t *testing.T) {
 		p.put("k", "1")
 		p.frost.freeze()
 		committer.frost.freeze()
-		oneShot := w.open(store.OnlyKeys("k"))
+		time.Sleep(10 * time.Second)
+		oneShot, start := w.open(store.OnlyKeys("k")), time.Now()
 		oneShot.put("k", "2")
+		assert.Equal(t, writeTime, time.Since(start))
 		oneShot.Close()
 		assert.Empty(t, engine.Of(w.open().Store).Snapshot().Object().Meta.Committer)
 		assert.Empty(t, w.proposals())
+	})
+}
+
+func TestOtherWritersDoNotPassForASignOfADeadCommitter(t *testing.T) {
+	for name, patch := range map[string]string{"with a key": `{}`, "before its first commit": `{"extensions":{"receipts":null}}`} {
+		t.Run(name, func(t *testing.T) {
+			withCommitter(t, func(t *testing.T, w *world, committer, p process) {
+				committer.frost.freeze()
+				p.patch(patch)
+				solitary := w.open()
+				solitary.link.Always(faults.Calls("", "appstateproposals"), faults.Answer(http.StatusForbidden, 0))
+				solitary.link.Always(patches, faults.Answer(http.StatusForbidden, 0))
+				solitary.put("own", "")
+				go func() {
+					for waiting.Sleep(t.Context(), 500*time.Millisecond) {
+						_, _ = solitary.Increment(t.Context(), "ticks", 1)
+					}
+				}()
+				ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+				defer cancel()
+				assert.NoError(t, errOf(p.Put(ctx, "k", nil)))
+			})
+		})
+	}
+}
+
+// spend leaves the budget in debt for some time.
+func (p process) spend(wait time.Duration) {
+	p.patch(fmt.Sprintf(`{"spec":{"writeBudget":10000},"metadata":{"annotations":{%q:"%d %d"}}}`, format.BalanceAnnotation, -10*wait.Milliseconds(), time.Now().UnixMilli()))
+	synctest.Wait()
+}
+
+func TestACleanUpIsNotOvertakenByAProposalThatWaitsForTheBudget(t *testing.T) {
+	withCommitter(t, func(t *testing.T, _ *world, _, p process) {
+		p.spend(8 * time.Second)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := p.Put(ctx, "p/k", nil)
+		require.ErrorIs(t, err, store.ErrOutcomeUnknown)
+		assert.ErrorContains(t, err, "write budget")
+		require.NoError(t, errOf(p.DeletePrefix(t.Context(), "p/")))
+		time.Sleep(10 * time.Second)
+		assert.Equal(t, "absent", p.value("p/k"))
+	})
+}
+
+func TestAProposedRenewalThatWaitsPastTheExpiryIsRunAgain(t *testing.T) {
+	withCommitter(t, func(t *testing.T, _ *world, _, p process) {
+		p.put("lease", "held", store.TTL(time.Second))
+		p.spend(8 * time.Second)
+		assert.ErrorIs(t, p.Update(t.Context(), func(tx *store.Tx) error {
+			return errors.Join(errOf(tx.Get("lease")), tx.Put("lease", []byte("renewed"), store.TTL(time.Minute)))
+		}), store.ErrNotFound)
+	})
+}
+
+func TestAReleaseGoesOnWhileItsWritersProposalWaitsForTheBudget(t *testing.T) {
+	withCommitter(t, func(t *testing.T, _ *world, _, p process) {
+		s, err := session.Open(t.Context(), p.Store, session.Config{})
+		require.NoError(t, err)
+		defer s.Close()
+		lock, err := s.Lock(t.Context(), "l")
+		require.NoError(t, err)
+		p.spend(20 * time.Second)
+		sum := make(chan int64)
+		go func() {
+			n, err := p.Increment(t.Context(), "n", 1)
+			assert.NoError(t, err)
+			sum <- n
+		}()
+		time.Sleep(time.Second)
+		start := time.Now()
+		require.NoError(t, lock.Unlock(t.Context()))
+		assert.Less(t, time.Since(start), time.Second)
+		assert.EqualValues(t, 1, <-sum)
+	})
+}
+
+func TestAPatchFromAStaleReplicaDoesNotRefillTheBudget(t *testing.T) {
+	inWorld(t, v1alpha1.AppStateSpec{}, func(t *testing.T, w *world) {
+		leader := w.open()
+		require.NoError(t, election.Try(t.Context(), leader.Store, election.Config{}, func(context.Context, *election.Term) error {
+			leader.link.StallWatches()
+			leader.spend(time.Minute)
+			return nil
+		}))
+		after := engine.Of(w.open().Store).Snapshot().Object()
+		assert.Empty(t, after.Leader.Holder)
+		assert.Less(t, after.Meta.Balance.Bytes, int64(-600_000))
 	})
 }

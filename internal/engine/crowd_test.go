@@ -118,7 +118,7 @@ func TestWritersThatWorkBetweenWritesSeldomLose(t *testing.T) {
 func TestNoKindOfWriterStarvesInACrowd(t *testing.T) {
 	t.Parallel()
 	inWorld(t, unlimited, func(t *testing.T, w *world) {
-		committer, _ := w.committer()
+		committer := w.committer()
 		crowd, until := w.openMany(40), time.Now().Add(5*time.Second)
 		updater, large, unentitled, oneKey := w.open(), w.open(), w.open(), w.open(store.OnlyKeys("scoped"))
 		unentitled.link.Always(faults.Calls("", "appstateproposals"), faults.Answer(http.StatusForbidden, 0))
@@ -309,7 +309,7 @@ func TestWithTheBudgetSpentAllKindsOfWorkGoOnAndTogetherKeepToIt(t *testing.T) {
 			t.Logf("%s: %d calls, the longest %v", name, p.calls, p.longest)
 			assert.Less(t, p.longest, 15*time.Second, name)
 		}
-		allowed := time.Since(start).Seconds()*float64(format.DefaultBudget) + format.Overdraft + 2*110_000
+		allowed := time.Since(start).Seconds()*float64(format.DefaultBudget) + float64(format.Overdraft(110_000)) + 2*110_000
 		t.Logf("stored %d of %.0f", w.stored.Load()-before, allowed)
 		assert.Less(t, float64(w.stored.Load()-before), allowed)
 	})

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -39,8 +40,9 @@ type process struct {
 	*store.Store
 	t    *testing.T
 	link *faults.Link
-	// frost is nil outside a world.
-	frost *frost
+	// These are nil outside a world.
+	frost   *frost
+	metrics *prometheus.Registry
 }
 
 // withProcesses runs a test on two stores of one AppState, in virtual time.

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/client-go/rest"
@@ -27,10 +28,8 @@ import (
 var (
 	commits   = faults.Calls(http.MethodPut, "appstates/")
 	patches   = faults.Calls(http.MethodPatch, "appstates/")
-	proposals = func(r *http.Request) bool {
-		return strings.Contains(r.URL.Path, "/appstateproposals") && (r.Method == http.MethodPost || r.Method == http.MethodPut)
-	}
-	noBudget = &resource.Quantity{}
+	proposals = faults.Proposals
+	noBudget  = &resource.Quantity{}
 )
 
 // world is one AppState in memory, in virtual time. Its server handles one write at a time, and takes
@@ -78,11 +77,11 @@ func inWorld(t *testing.T, spec v1alpha1.AppStateSpec, test func(t *testing.T, w
 }
 
 func (w *world) open(opts ...store.Option) process {
-	p := process{t: w.t, link: &faults.Link{}, frost: &frost{}}
+	p := process{t: w.t, link: &faults.Link{}, frost: &frost{}, metrics: prometheus.NewRegistry()}
 	config := p.link.Config(w.config)
 	config.Wrap(p.frost.wrap)
 	var err error
-	p.Store, err = store.Open(w.t.Context(), config, "default", "test", opts...)
+	p.Store, err = store.Open(w.t.Context(), config, "default", "test", append(opts, store.WithMetrics(p.metrics))...)
 	require.NoError(w.t, err)
 	w.t.Cleanup(p.Close)
 	w.t.Cleanup(p.frost.thaw)
@@ -96,19 +95,37 @@ func (w *world) openMany(n int) (crowd []process) {
 	return crowd
 }
 
-// committer returns a new process that has named itself, and stays until resign is called.
-func (w *world) committer() (_ process, resign func()) {
+// committer returns a new process that has named itself, and stays.
+func (w *world) committer() process {
 	p, rival := w.open(), w.open()
 	defer rival.Close()
-	p.link.Once(commits, func(_ *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
-		rival.put("passed", "once")
-		rival.put("passed", "twice")
-		return send()
-	})
+	p.link.PassTwice(func() { rival.put("passed", "") })
 	p.put("named", "")
 	require.True(w.t, p.isCommitter())
 	synctest.Wait()
-	return p, p.link.Always(patches, faults.LoseRequest)
+	return p
+}
+
+// proposer returns a new process that proposes even while the AppState is quiet.
+func (w *world) proposer() process {
+	p := w.open()
+	p.link.KeepProposing(func() { p.patch(`{"metadata":{"labels":{"touched":"true"}}}`) })
+	return p
+}
+
+// hasCommitted reports whether the process has ever made a commit of its own.
+func (p process) hasCommitted() bool { return p.metric("commits_total") > 0 }
+
+func (p process) metric(name string) float64 {
+	families, err := p.metrics.Gather()
+	require.NoError(p.t, err)
+	for _, family := range families {
+		if m := family.GetMetric()[0]; family.GetName() == "appstate_store_"+name {
+			return m.GetCounter().GetValue() + m.GetGauge().GetValue()
+		}
+	}
+	require.FailNow(p.t, "no metric "+name)
+	return 0
 }
 
 func (p process) isCommitter() bool { return engine.Of(p.Store).IsCommitter() }

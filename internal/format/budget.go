@@ -18,17 +18,17 @@ const (
 	// BurstPeriod is for how long an unused budget adds up.
 	BurstPeriod = 1024 * time.Second
 
-	// Overdraft is the debt at which urgent work waits too.
-	Overdraft = 2 << 20
-
 	// maxBudget is more than any etcd takes. It keeps the arithmetic within 64 bits.
 	maxBudget = 1 << 40
 	// maxDebt is above the overdraft and the largest commit, with the segments and proposals that it pays for.
-	maxDebt = 8 << 20
+	maxDebt = 10 << 20
 )
 
 // BalanceAnnotation holds an AppState's [Balance], as "BYTES MILLISECONDS".
 const BalanceAnnotation = "appstate.dev/write-balance"
+
+// Overdraft returns the debt at which urgent work waits too, for an object of this size. It has room for a change of leader.
+func Overdraft(bytes int) int64 { return int64(max(2<<20, 4*bytes)) }
 
 // BudgetOf returns the budget that a spec sets.
 func BudgetOf(spec *v1alpha1.AppStateSpec) Budget {

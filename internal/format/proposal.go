@@ -43,7 +43,7 @@ type Proposal struct {
 	// Key and UID are those of the AppState. They are not sent, but the seal rests on them.
 	Key SealKey   `json:"-"`
 	UID types.UID `json:"-"`
-	// StoredBytes is what a proposal that has been opened added to etcd.
+	// StoredBytes is what it has added to etcd, once it has been sent or opened.
 	StoredBytes int `json:"-"`
 }
 

@@ -37,6 +37,8 @@ type Replay struct {
 	// Found is a hash of what it found.
 	Found  []byte  `json:"found"`
 	Writes []write `json:"writes"`
+	// Until is when the first of the keys that it read expires, or zero.
+	Until time.Time `json:"until,omitzero"`
 	// TTLFrom is zero unless the transaction has seen an expiry that it set.
 	TTLFrom time.Time `json:"ttlFrom,omitzero"`
 }
@@ -46,6 +48,8 @@ func (*Replay) verb() string { return "replay" }
 // Apply returns the transaction's index if it is Consul's.
 func (r *Replay) Apply(d *Draft) (int64, error) {
 	if found := r.hashIn(&d.Object); found == nil || !bytes.Equal(found, r.Found) {
+		return 0, errStale
+	} else if !r.Until.IsZero() && !d.Now.Before(r.Until) {
 		return 0, errStale
 	}
 	if !r.TTLFrom.IsZero() {
@@ -129,7 +133,7 @@ func (c *Change) Replay(base *Object) Operation {
 	if found == nil || c.size {
 		return nil
 	}
-	return &Replay{Reads: *reads, Found: found, Writes: c.writes, TTLFrom: c.ttlFrom}
+	return &Replay{Reads: *reads, Found: found, Writes: c.writes, Until: c.Expiry(), TTLFrom: c.ttlFrom}
 }
 
 // Replay returns the draft's edits as an operation, or nil if they cannot be one. They must be puts

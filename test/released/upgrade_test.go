@@ -12,9 +12,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/state"
+	"github.com/appstate-dev/appstate/internal/testing/faults"
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
 
@@ -100,6 +103,23 @@ func TestAnUpgradeUnderRunningAppsLosesNothing(t *testing.T) {
 	for range 10 {
 		require.NoError(t, count(current))
 	}
+	// Today's replicas share commits, among those of the released writer.
+	var replicas errgroup.Group
+	proposing, until := &faults.Link{}, counted.Load()+3
+	var shared atomic.Int64
+	for range 4 {
+		st, err := store.Open(t.Context(), proposing.Config(cluster.Config), "default", "shop")
+		require.NoError(t, err)
+		replicas.Go(func() (err error) {
+			defer st.Close()
+			for err == nil && len(writer) == 0 && (counted.Load() < until || proposing.Count(faults.Proposals) < 50) {
+				_, err = st.Increment(t.Context(), "jobs/count", 1)
+				shared.Add(1)
+			}
+			return err
+		})
+	}
+	require.NoError(t, replicas.Wait())
 	current.ok("set", "shop", "mode=green", "files/motd=again")
 	stopCounting()
 	require.NoError(t, <-writer)
@@ -111,7 +131,7 @@ func TestAnUpgradeUnderRunningAppsLosesNothing(t *testing.T) {
 	assert.Greater(t, tokenOf("new leader"), oldTerm)
 	assert.Greater(t, tokenOf("new holder"), oldGrant)
 
-	assert.Equal(t, fmt.Sprint(counted.Load()), current.ok("get", "shop", "jobs/count"))
+	assert.Equal(t, fmt.Sprint(counted.Load()+shared.Load()), current.ok("get", "shop", "jobs/count"))
 	assert.Len(t, strings.Fields(current.ok("list", "shop", "jobs/", "-o", "name")), int(counted.Load())+1)
 	assert.Equal(t, old.ok("list", "shop", "-o", "json"), current.ok("list", "shop", "-o", "json"), "values, versions and expiries")
 	eventually(t, func() bool {

@@ -27,9 +27,9 @@ type client struct {
 
 	// answered counts operations, and done commands.
 	answered, done atomic.Int64
-	// led is when it last said that it leads.
-	led    atomic.Int64
-	killed atomic.Bool
+	// led and committed are when it last said that it leads, and that it commits for the others.
+	led, committed atomic.Int64
+	killed         atomic.Bool
 
 	// These may be read once drained is closed.
 	drained     chan struct{}
@@ -107,6 +107,8 @@ func (c *client) listen(reports *json.Decoder, coverage *coverage) {
 			c.expiries = append(c.expiries, *report.Expired)
 		case report.Checkpoint != nil:
 			c.checkpoints = append(c.checkpoints, *report.Checkpoint)
+		case report.Committing != 0:
+			c.committed.Store(int64(report.Committing))
 		case report.Done:
 			c.done.Add(1)
 		}

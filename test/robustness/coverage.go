@@ -18,11 +18,11 @@ type coverage struct {
 	// newest is the first report of the highest term.
 	newest                                history.Tenure
 	leaderWrote, stale, expired, restored bool
-	wrote, wroteUnlocked                  map[traffic.Role]bool
+	wrote, wroteUnlocked, proposed        map[traffic.Role]bool
 }
 
 func newCoverage() *coverage {
-	return &coverage{wrote: map[traffic.Role]bool{}, wroteUnlocked: map[traffic.Role]bool{}}
+	return &coverage{wrote: map[traffic.Role]bool{}, wroteUnlocked: map[traffic.Role]bool{}, proposed: map[traffic.Role]bool{}}
 }
 
 func (c *coverage) note(role traffic.Role, report traffic.Report) {
@@ -39,6 +39,8 @@ func (c *coverage) note(role traffic.Role, report traffic.Report) {
 		c.expired = true
 	case report.Checkpoint != nil:
 		c.restored = c.restored || !report.Checkpoint.Added && report.Checkpoint.ID%history.Recreated != 0
+	case report.Proposed:
+		c.proposed[role] = true
 	case report.WroteUnlocked:
 		c.wroteUnlocked[role] = true
 	}
@@ -54,6 +56,9 @@ func (r *round) covered(context.Context) error {
 		}
 		if (a.role == traffic.Writer || a.role == traffic.Consul) && !c.wroteUnlocked[a.role] {
 			return fmt.Errorf("no %s has tried to write under a released lock", a.role)
+		}
+		if (a.role == traffic.Writer || a.role == traffic.Consul) && !c.proposed[a.role] {
+			return fmt.Errorf("no proposal of a %s has been applied", a.role)
 		}
 	}
 	switch {

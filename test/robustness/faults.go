@@ -4,12 +4,15 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
+	"github.com/appstate-dev/appstate/test/robustness/cluster"
 	"github.com/appstate-dev/appstate/test/robustness/history"
 	"github.com/appstate-dev/appstate/test/robustness/traffic"
 )
@@ -32,31 +35,63 @@ func (r *round) plague(ctx context.Context, c *client, random *rand.Rand) (err e
 	}
 	for _, i := range random.Perm(len(r.faults)) {
 		fault := r.faults[i]
-		record := history.Fault{Name: string(fault), Victim: c.Name}
+		name := string(fault)
 		if fault == frozen || fault == killed {
-			record.Name += " " + c.standing(ctx)
+			name += " " + c.standing(ctx)
 		}
-		record.From = traffic.Now()
-		switch fault {
-		case frozen:
-			err = c.freeze(ctx)
-		case killed:
-			c.killed.Store(true)
-			if err = c.Kill(); err == nil {
-				c, err = r.startClient(ctx, c.actor, random.Uint64())
-			}
-		default:
-			err = r.order(ctx, c, "suffer: "+string(fault), traffic.Command{Fault: fault})
-		}
-		if err != nil {
-			return err
-		}
-		r.note(record)
-		if err := c.recover(ctx, record.Name); err != nil {
+		if c, err = r.inflict(ctx, c, fault, name, random); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// plagueCommitters freezes and kills whichever client commits for the others, twice each.
+func (r *round) plagueCommitters(ctx context.Context, random *rand.Rand) error {
+	for _, fault := range []traffic.Fault{frozen, killed, frozen, killed} {
+		var victim *client
+		err := cluster.Await(ctx, "a committer", func(context.Context) error {
+			i := slices.IndexFunc(r.clients, func(c *client) bool { return !c.killed.Load() && isRecent(&c.committed) })
+			if i < 0 {
+				return errors.New("there is none")
+			}
+			victim = r.clients[i]
+			return nil
+		})
+		if err == nil {
+			_, err = r.inflict(ctx, victim, fault, string(fault)+" committer", random)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// inflict returns the client, or the one that has replaced it, once that has recovered from a fault.
+func (r *round) inflict(ctx context.Context, c *client, fault traffic.Fault, name string, random *rand.Rand) (_ *client, err error) {
+	record := history.Fault{Name: name, Victim: c.Name, From: traffic.Now()}
+	switch fault {
+	case frozen:
+		err = c.freeze(ctx)
+	case killed:
+		c.killed.Store(true)
+		if err = c.Kill(); err == nil {
+			c, err = r.startClient(ctx, c.actor, random.Uint64())
+		}
+	default:
+		err = r.order(ctx, c, "suffer: "+string(fault), traffic.Command{Fault: fault})
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.note(record)
+	return c, c.recover(ctx, name)
+}
+
+// isRecent reports whether what a client has said at this time most likely still holds.
+func isRecent(said *atomic.Int64) bool {
+	return traffic.Now()-history.Time(said.Load()) < 50*time.Millisecond
 }
 
 func (c *client) recover(ctx context.Context, after string) error {
@@ -68,7 +103,7 @@ func (c *client) recover(ctx context.Context, after string) error {
 func (c *client) standing(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, traffic.Lease)
 	defer cancel()
-	leads := func() bool { return traffic.Now()-history.Time(c.led.Load()) < 50*time.Millisecond }
+	leads := func() bool { return isRecent(&c.led) }
 	if c.Role == traffic.Writer && c.await(ctx, "lead", leads) == nil {
 		return "leader"
 	}

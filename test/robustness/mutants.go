@@ -27,6 +27,8 @@ var trials = []trial{
 	{mutant.NoCollectionRule, slices.Repeat([]traffic.Fault{traffic.LostReply}, 2), check.Segments},
 	{mutant.NoCommitID, slices.Repeat([]traffic.Fault{traffic.LostReply}, 2), check.ExactlyOnce},
 	{mutant.NoConfirmingRead, slices.Repeat([]traffic.Fault{traffic.StalledWatch}, 2), check.Linearizable},
+	{mutant.NoReceiptCheck, slices.Repeat([]traffic.Fault{traffic.LostReply, traffic.ExpiredWatch}, 2), check.Linearizable},
+	{mutant.NoReadCheck, nil, check.Linearizable},
 }
 
 const maxReplays = 4

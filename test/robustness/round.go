@@ -77,6 +77,11 @@ func (r *round) suffer(ctx context.Context) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
+	if r.outages {
+		if err := r.plagueCommitters(ctx, seeds); err != nil {
+			return err
+		}
+	}
 	return cluster.Await(ctx, "every kind of write", r.covered)
 }
 

@@ -18,6 +18,7 @@ import (
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/controller/internal/content"
+	"github.com/appstate-dev/appstate/controller/internal/reconciling"
 	"github.com/appstate-dev/appstate/controller/internal/stored"
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
@@ -82,7 +83,7 @@ func TestAWriteFromTheLiveCopyDelaysTheNextPass(t *testing.T) {
 	require.NoError(t, live.Get(t.Context(), name, first))
 	blocks, err := content.NewCache(cluster(t).Config, content.MaxBytes)
 	require.NoError(t, err)
-	r := &reconciler{client: stuckCache{live, first}, live: live, blocks: blocks, recorder: &events.FakeRecorder{}}
+	r := &reconciler{client: stuckCache{live, first}, live: live, blocks: blocks, recorder: &events.FakeRecorder{}, accounts: &reconciling.Memory[reconciling.Account]{}}
 
 	// restsUntil commits the values, reconciles once, and returns the end of the delay.
 	restsUntil := func(values ...string) time.Time {

@@ -56,7 +56,7 @@ func (b *budget) stored(s *replica.Published) (balance format.Balance, now time.
 func (b *budget) wait(s *replica.Published, urgency Urgency) time.Duration {
 	balance, now := b.stored(s)
 	if urgency == Urgent {
-		balance.Bytes += format.Overdraft
+		balance.Bytes += format.Overdraft(s.StoredBytes())
 	}
 	debt := balance.Wait(format.BudgetOf(&s.Spec))
 	if debt == 0 {
@@ -65,17 +65,18 @@ func (b *budget) wait(s *replica.Published, urgency Urgency) time.Duration {
 	return balance.Time.Add(debt).Sub(now)
 }
 
-// overdrawn reports whether the last write left more debt than ordinary commits of the object alone would.
-func overdrawn(s *replica.Published) bool { return s.Meta.Balance.Bytes < -2*int64(s.StoredBytes()) }
+// overdrawn reports whether the last write used up the overdraft.
+func overdrawn(s *replica.Published) bool {
+	return s.Meta.Balance.Bytes < -format.Overdraft(s.StoredBytes())
+}
 
-// payment returns what a patch of s pays. It is exact only when the budget is nearly spent,
-// since commits are then rare.
-func (b *budget) payment(s *replica.Published) format.Payment {
+// payment returns what a patch of s pays. It is exact if s may be stale, and when the budget is spent, since commits are then rare.
+func (b *budget) payment(s *replica.Published, mayBeStale bool) format.Payment {
 	if !s.Meta.HasRoomForNotes() {
 		return format.Payment{}
 	}
 	after := b.after(s, s.StoredBytes())
-	return format.Payment{Before: &s.Meta, After: after, Exact: after.Bytes < 0 && !s.Meta.Balance.Time.IsZero()}
+	return format.Payment{Before: &s.Meta, After: after, Exact: (mayBeStale || after.Bytes < 0) && !s.Meta.Balance.Time.IsZero()}
 }
 
 // after returns the balance that is left after a write on s. It is zero if there is no limit.

@@ -6,6 +6,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/appstate-dev/appstate/internal/engine/replica"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/kube"
 	"github.com/appstate-dev/appstate/internal/state"
@@ -63,21 +64,27 @@ func (w *Writer) takeOver(ctx context.Context) {
 		name, err = w.id, w.proposals.MayList(ctx)
 	}
 	if latest := w.replica.Current(); err == nil && latest.Meta.Committer == current.Meta.Committer {
-		w.shared.Store(new(time.Now()))
-		kind, body := format.CommitterPatch(&current.Meta, name)(w.budget.payment(latest))
-		if err = w.replica.Patch(ctx, kind, body); err == nil && name == "" {
-			w.Named.Notify()
-		}
-	}
-	if apierrors.IsInvalid(err) {
-		// A test of the patch has failed, unless the AppState is as it was.
-		if now, readErr := w.replica.Read(ctx); readErr == nil && now.Meta.ResourceVersion != current.Meta.ResourceVersion {
-			err = nil
-		}
+		err = w.rename(ctx, latest, name)
 	}
 	if err != nil {
 		w.StopSharing(err)
 	}
+}
+
+// rename makes one try at replacing the committer that a state names. That another writer was first is no error.
+func (w *Writer) rename(ctx context.Context, on *replica.Published, name format.WriterID) error {
+	w.shared.Store(new(time.Now()))
+	payment := w.budget.payment(on, false)
+	kind, body := format.CommitterPatch(&on.Meta, name)(payment)
+	err := w.replica.Patch(ctx, kind, body)
+	if err == nil && name == "" {
+		w.Named.Notify()
+	} else if apierrors.IsInvalid(err) {
+		if now, readErr := w.replica.Read(ctx); readErr == nil && (now.Meta.Committer != on.Meta.Committer || payment.MayHaveFailedOn(&now.Meta)) {
+			return nil
+		}
+	}
+	return err
 }
 
 // noteServed takes the requests of a commit that has landed.

@@ -14,7 +14,7 @@ import (
 
 // Patch sends a patch as urgent work: it waits until the budget's overdraft has room, and pays for it.
 func (w *Writer) Patch(ctx context.Context, patch format.Patch) error {
-	for {
+	for hasRead := false; ; {
 		current := w.replica.Current()
 		if wait := w.budget.wait(current, Urgent); wait > 0 {
 			select {
@@ -25,7 +25,7 @@ func (w *Writer) Patch(ctx context.Context, patch format.Patch) error {
 			}
 			continue
 		}
-		payment := w.budget.payment(current)
+		payment := w.budget.payment(current, !hasRead)
 		kind, body := patch(payment)
 		err := w.replica.Patch(ctx, kind, body)
 		if !apierrors.IsInvalid(err) || payment.After.Time.IsZero() {
@@ -36,6 +36,7 @@ func (w *Writer) Patch(ctx context.Context, patch format.Patch) error {
 		} else if !payment.MayHaveFailedOn(&now.Meta) {
 			return err
 		}
+		hasRead = true
 	}
 }
 
@@ -69,7 +70,7 @@ func (w *Writer) askForPause(ctx context.Context, pause time.Duration, first boo
 	if w.budget.wait(current, Urgent) > 0 {
 		return false
 	}
-	kind, body := format.PausePatch(current.Meta.UID, min(pause, format.MaxPause), first)(w.budget.payment(current))
+	kind, body := format.PausePatch(current.Meta.UID, min(pause, format.MaxPause), first)(w.budget.payment(current, false))
 	err := w.replica.Patch(ctx, kind, body)
 	if err != nil {
 		w.log.V(1).Info("Could not ask other writers to pause", "err", err)

@@ -75,7 +75,7 @@ func (w *Writer) propose(ctx context.Context, b *batch) {
 		return
 	}
 	w.growBatches()
-	w.proposed = p
+	w.proposed, w.turns.seasoned, w.turns.heard = p, true, moment{p.made, b.base.Meta.Generation}
 	w.observer.Proposed(len(p.requests))
 	w.sendProposal(ctx)
 }

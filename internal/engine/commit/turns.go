@@ -23,10 +23,10 @@ const (
 	// That lets in status writes, and clients that know none of these rules.
 	gapEvery = 64
 
-	// A receipt is overdue after minPatience and some times the latency, if no commit has come
-	// meanwhile, or maxIgnored that took no proposal at all.
+	// A receipt is overdue once the committer has given no sign for minPatience and some times the latency.
+	// A wait for the budget does not count, unless maxIgnored other writes have found room in it.
 	minPatience = time.Second
-	maxIgnored  = 2 * format.MaxTurns
+	maxIgnored  = 8
 	// proposalLifetime counts from when the budget allows a commit.
 	proposalLifetime = 30 * time.Second
 	// namingSpread is the time, for each writer, over which those who may name themselves spread their tries.
@@ -66,6 +66,9 @@ type turns struct {
 	// filling is how long its last batch took to fill.
 	filling time.Duration
 
+	// seasoned is whether it has ever lost or proposed. alone is whether it has decided to commit for itself
+	// beside a committer, and has done neither since.
+	seasoned, alone bool
 	// committed is the ledger's sequence after its last commit.
 	committed int64
 	// sequence and generation are the AppState's when its present wait began. heldUp is whether it has since
@@ -85,6 +88,16 @@ type turns struct {
 	committer       format.WriterID
 	list            string
 	named, listedAt time.Time
+	// heard is the committer's last sign, or when this writer began to wait for one. served is the
+	// sequence of the last commit that took a proposal.
+	heard  moment
+	served int64
+}
+
+// moment is a time, and the AppState's generation then.
+type moment struct {
+	time       time.Time
+	generation int64
 }
 
 func (t *turns) measure(latency time.Duration) {
@@ -94,13 +107,14 @@ func (t *turns) measure(latency time.Duration) {
 // begin starts a new wait. A backoff goes on, since a crowd whose callers give up and call again would swamp the server.
 func (t *turns) begin(o *state.Object) {
 	t.sequence, t.generation = o.Ledger.Commits.Sequence, o.Meta.Generation
+	t.heard = moment{time.Now(), o.Meta.Generation}
 	t.heldUp, t.losses, t.asked, t.luck = false, 0, false, rand.Float64()
 }
 
 // lose notes that another writer was first, and draws a backoff of up to some times the last write's
 // latency. In a crowd writes are slow, so that is long.
 func (t *turns) lose(times time.Duration) {
-	t.heldUp, t.asked = true, false
+	t.heldUp, t.asked, t.seasoned, t.alone = true, false, true, false
 	t.losses++
 	t.lostAt, t.backoff = time.Now(), rand.N(min(times*t.last, maxBackoff)+1)
 }
@@ -117,7 +131,11 @@ func (w *Writer) afterConflict(base *replica.Published) {
 	}
 }
 
-func (t *turns) observe(meta *format.Metadata, sequence int64) {
+func (t *turns) observe(o *state.Object) {
+	meta, sequence, served := &o.Meta, o.Ledger.Commits.Sequence, o.Receipts.LastSequence()
+	if meta.Committer != t.committer || meta.Turns != t.list || served != t.served {
+		t.heard, t.served = moment{time.Now(), meta.Generation}, served
+	}
 	// These fall if the AppState is created again, or etcd is restored.
 	t.sequence, t.generation = min(t.sequence, sequence), min(t.generation, meta.Generation)
 	if meta.Committer != t.committer {
@@ -161,13 +179,17 @@ func (w *Writer) turnsAfter(b *batch) string {
 // decide returns this writer's next move, and how long it must wait for that if nothing changes.
 func (w *Writer) decide(current *replica.Published) (move, time.Duration) {
 	t, meta, sequence := &w.turns, &current.Meta, current.Ledger.Commits.Sequence
-	t.observe(meta, sequence)
+	t.observe(current.Object)
 	inDebt, urgent := w.budget.wait(current, Ordinary) > 0, w.queue.hasUrgent()
 	t.heldUp = t.heldUp || inDebt
 	_, hasTurn := w.placeIn(meta)
 	mayShare := w.mayShare() && w.pause.Load() == nil && !hasTurn && current.Check(nil) == nil
 
-	switch follows := mayShare && meta.Committer != "" && meta.Committer != w.id; {
+	follows := mayShare && meta.Committer != "" && meta.Committer != w.id
+	t.alone = follows && !t.heldUp && w.proposed == nil && w.isQuiet(current)
+
+	switch {
+	case t.alone:
 	case follows && w.proposed == nil && current.Receipts.Exist():
 		return proposeBatch, 0
 	case follows && inDebt && urgent && (w.proposed == nil || !w.proposed.Urgent):
@@ -188,11 +210,31 @@ func (w *Writer) decide(current *replica.Published) (move, time.Duration) {
 	return commitBatch, w.untilCommit(current, urgent)
 }
 
+// isQuiet reports whether a commit of this writer's own would most likely be in no one's way. That
+// saves a write, and the wait for a committer that has died.
+func (w *Writer) isQuiet(current *replica.Published) bool {
+	t := &w.turns
+	if current.Meta.Turns != "" || current.Ledger.Pause > 0 {
+		return false
+	}
+	return !t.seasoned || t.alone && current.Ledger.Commits.Sequence == t.committed ||
+		time.Since(current.LedgerChanged) > 2*(t.last+w.spacing(current))
+}
+
+// committerAfter returns whom the commit of a batch names.
+func (w *Writer) committerAfter(b *batch) format.WriterID {
+	// One that was alive would have resigned.
+	if receipts := b.base.Receipts; w.turns.alone && receipts.Exist() && receipts.SinceUsed(w.now()) > crowdPeriod {
+		return ""
+	}
+	return b.base.Meta.Committer
+}
+
 // untilCommit returns how long this writer lets the budget and the others go first. The time
 // counts from when a commit became possible, so a writer with pauses of its own is not held up.
 func (w *Writer) untilCommit(current *replica.Published, urgent bool) time.Duration {
 	t, sequence := &w.turns, current.Ledger.Commits.Sequence
-	// Urgent work that keeps the budget in overdraft would otherwise starve this writer. Patches raise only the generation.
+	// Urgent work that keeps the overdraft used up would otherwise starve this writer. Patches raise only the generation.
 	starved := overdrawn(current) && current.Meta.Generation-t.generation >= passedBeforeSharing
 	budgetWait := w.budget.wait(current, Urgency(urgent || starved))
 	if t.asked || w.pause.Load() != nil {
@@ -210,13 +252,14 @@ func (w *Writer) untilCommit(current *replica.Published, urgent bool) time.Durat
 	case hasTurn:
 	case t.losses == 0 && sequence%gapEvery == 0,
 		// It is the first to know of its own commit, and so would always beat the committer.
-		sequence == t.committed && current.Meta.Committer != w.id && current.Receipts.SinceUsed(w.now()) < minPatience+aloneAfter:
+		sequence == t.committed && !t.alone && current.Meta.Committer != w.id && current.Receipts.SinceUsed(w.now()) < minPatience+aloneAfter:
 		wait = max(wait, after(current.LedgerChanged, min(3*t.latency, maxUrgentDelay)))
 	case current.Meta.Committer != w.id:
 		wait = max(wait, after(t.lostAt, t.backoff))
 	}
-	if current.Meta.Committer == w.id && !urgent {
-		wait = max(wait, w.untilGathered(current))
+	// Commits that came as fast as they could would leave the crowd ever further behind its receipts.
+	if current.Meta.Committer == w.id && !urgent && 2*w.queue.length() < w.crowd(current) {
+		wait = max(wait, w.spacing(current)-time.Since(current.LedgerChanged))
 	}
 	return wait
 }
@@ -226,32 +269,24 @@ func (w *Writer) crowd(current *replica.Published) int {
 	return current.Receipts.WritersSince(w.now().Add(-crowdPeriod))
 }
 
-// untilGathered spaces out a committer's commits until half its crowd has proposed. Each commit is sent to every
-// writer, so commits that came as fast as they could would leave them ever further behind their receipts.
-func (w *Writer) untilGathered(current *replica.Published) time.Duration {
-	crowd := w.crowd(current)
-	if 2*w.queue.length() >= crowd {
-		return 0
-	}
-	each := perWatcher + time.Duration(current.StoredBytes())*perWatchedByte
-	return min(time.Duration(crowd)*each, minPatience/2) - time.Since(current.LedgerChanged)
+// spacing returns about how long the crowd takes to learn of a commit.
+func (w *Writer) spacing(current *replica.Published) time.Duration {
+	return min(time.Duration(w.crowd(current))*(perWatcher+time.Duration(current.StoredBytes())*perWatchedByte), minPatience/2)
 }
 
 // untilOverdue returns how much longer a writer waits for the committer.
 func (w *Writer) untilOverdue(current *replica.Published) time.Duration {
 	t, p := &w.turns, w.proposed
 	patience := time.Duration((1 + t.luck) * float64(minPatience+8*t.last))
-	began, urgency := t.named, Ordinary
-	if p != nil {
-		began, urgency = later(began, p.made), Urgency(p.Urgent)
-		ignored := current.Ledger.Commits.Sequence - max(current.Receipts.LastSequence(), p.Base)
-		if ignored > maxIgnored || w.now().After(p.Deadline) {
-			return patience - time.Since(began)
-		}
+	silent, urgency := time.Since(t.heard.time), Urgency(p != nil && p.Urgent)
+	switch {
+	case p != nil && w.now().After(p.Deadline):
+		return patience - time.Since(p.made)
+	case current.Meta.Generation-t.heard.generation > maxIgnored:
+		return patience - silent
 	}
 	ahead, _ := w.placeIn(&current.Meta)
-	possible := max(w.budget.wait(current, urgency), -time.Since(later(began, current.LedgerChanged)))
-	return possible + current.Ledger.Pause + time.Duration(ahead)*t.slot() + patience
+	return max(w.budget.wait(current, urgency), -silent) + current.Ledger.Pause + time.Duration(ahead)*t.slot() + patience
 }
 
 func later(a, b time.Time) time.Time {

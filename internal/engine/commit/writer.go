@@ -93,7 +93,7 @@ type Writer struct {
 	landed atomic.Int64
 	// sharesFrom is from when it may propose or be named again.
 	sharesFrom atomic.Pointer[time.Time]
-	// shared is when it last committed for another writer than the time before.
+	// shared is when it was named, or last committed for another writer than the time before.
 	shared atomic.Pointer[time.Time]
 
 	// The rest belongs to the goroutine in Run.
@@ -189,7 +189,8 @@ func (w *Writer) awaitMove(ctx context.Context) (move, *replica.Published) {
 		}
 		if budgetWait := w.budget.wait(current, Ordinary); budgetWait > 0 {
 			w.budget.reportWait(current, budgetWait)
-			if w.answerReads(ctx) {
+			// A call that finds nothing to do must not be answered while an earlier write of its caller may still land.
+			if w.proposed == nil && w.answerReads(ctx) {
 				continue
 			}
 		} else {
@@ -262,7 +263,7 @@ func (w *Writer) commitBatch(ctx context.Context, b *batch) (conflict bool) {
 	next := b.edited.Commit(id, w.lastCommit)
 	names, transactions := w.authors(b)
 	next.CommitReceipts(now, next.Meta.Committer == w.id && w.mayShare(), next.Size())
-	next.Ledger.Pause, next.Meta.Turns = w.pauseAfter(b), w.turnsAfter(b)
+	next.Ledger.Pause, next.Meta.Turns, next.Meta.Committer = w.pauseAfter(b), w.turnsAfter(b), w.committerAfter(b)
 	next.Meta.Writer = format.NewWriter(next.Ledger.Commits.Sequence, now, names...)
 	next.Meta.Balance = w.budget.after(b.base, next.StoredBytes()+b.edited.Charged)
 	result, err := w.send(ctx, write{id: id, base: b.base.Object, next: next})
@@ -275,7 +276,9 @@ func (w *Writer) commitBatch(ctx context.Context, b *batch) (conflict bool) {
 		}
 		w.turns.begin(w.replica.Current().Object)
 		w.turns.committed, w.turns.backoff = next.Ledger.Commits.Sequence, 0
-		w.noteServed(writers)
+		if w.noteServed(writers); next.Meta.Committer != b.base.Meta.Committer {
+			w.Named.Notify()
+		}
 		w.resetBackoff()
 		w.observer.Committed(transactions, time.Since(start))
 		w.queue.finish(b.requests, nil)

@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"encoding/base64"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -17,6 +18,9 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/client-go/rest"
 
+	"github.com/tidwall/gjson"
+
+	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/testing/faults"
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
@@ -25,6 +29,7 @@ import (
 type account struct {
 	shell
 	link    *faults.Link
+	config  *rest.Config
 	granted sets.Set[string]
 
 	mu   sync.Mutex
@@ -49,7 +54,7 @@ func (s shell) account(flags ...string) *account {
 		}
 	}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return recorder{a, next} })
-	a.shell = s.through(a.link, config)
+	a.shell, a.config = s.through(a.link, config), config
 	return a
 }
 
@@ -65,7 +70,7 @@ func (r recorder) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if info.Resource == "appstateheartbeats" || info.Resource == "appstatesegments" {
+	if slices.Contains([]string{"appstateheartbeats", "appstatesegments", "appstateproposals"}, info.Resource) {
 		info.Name = "" // no Role can name one
 	}
 	object := " " + info.Resource + "/" + info.Name
@@ -128,6 +133,26 @@ func (a *account) holdLock(flags ...string) *process {
 	return a.start(command...).prints("started", 1)
 }
 
+// replicas opens a committer, and a store that proposes to it.
+func (a *account) replicas() (committer, proposer *store.Store) {
+	open := func(link *faults.Link) *store.Store {
+		st, err := store.Open(a.t.Context(), link.Config(a.config), a.namespace, "shop")
+		require.NoError(a.t, err)
+		a.t.Cleanup(st.Close)
+		return st
+	}
+	write := func(st *store.Store) {
+		_, err := st.Increment(a.t.Context(), "passed", 1)
+		assert.NoError(a.t, err)
+	}
+	committing, proposing := &faults.Link{}, &faults.Link{}
+	committer, proposer = open(committing), open(proposing)
+	committing.PassTwice(func() { write(proposer) })
+	write(committer)
+	proposing.KeepProposing(func() { write(committer) })
+	return committer, proposer
+}
+
 var leadAsOne = []string{"lead", "shop", "--identity", "one", "--lease-duration", "1m", "--address", "a=b", "--", "sh", "-c", "echo started; exec sleep 600"}
 
 func TestRBACGrantsAWriterWhatItsCommandsUseAndNoMore(t *testing.T) {
@@ -166,6 +191,12 @@ func TestRBACGrantsAWriterWhatItsCommandsUseAndNoMore(t *testing.T) {
 	require.Eventually(t, func() bool { return app.uses("get leases/shop.appstate.dev") }, testenv.Patience, testenv.Poll)
 	app.read()
 	leader.signal(syscall.SIGTERM).exits(143)
+	_, proposer := app.replicas()
+	for range 2 {
+		_, err := proposer.Increment(t.Context(), "n", 1)
+		require.NoError(t, err)
+	}
+	proposer.Close()
 	app.assertUsedExactlyWhatIsGranted()
 
 	assert.Contains(t, app.start("set", "other", "a=1", "--create").exits(1).stderr.String(), "forbidden")
@@ -182,4 +213,32 @@ func TestRBACGrantsAReaderWhatItsCommandsUseAndNoMore(t *testing.T) {
 	app.assertUsedExactlyWhatIsGranted()
 
 	assert.Contains(t, app.start("set", "shop", "a=2").exits(1).stderr.String(), "kubectl appstate rbac")
+}
+
+func TestAnotherAppCanNeitherReadNorWriteOurProposals(t *testing.T) {
+	admin := newShell(t)
+	_, proposer := admin.account().replicas()
+	_, err := proposer.Put(t.Context(), "a-telling-key", []byte("a telling value"))
+	require.NoError(t, err)
+
+	admin.kubectl(admin.start("rbac", "other", "--service-account", "other").exits(0).stdout.String(), "apply", "-f", "-")
+	other := func(stdin string, args ...string) (string, error) {
+		return cluster(t).Kubectl(t.Context(), stdin, append(args, "-n", admin.namespace, "--as", "system:serviceaccount:"+admin.namespace+":other")...)
+	}
+	var list string
+	require.Eventually(t, func() bool {
+		list, err = other("", "get", "appstateproposals", "-o", "json")
+		return err == nil
+	}, testenv.Patience, testenv.Poll)
+	ours := gjson.Get(list, "items.0")
+	sealed, err := base64.StdEncoding.DecodeString(ours.Get("sealed").Str)
+	require.NoError(t, err)
+	require.NotEmpty(t, sealed)
+	assert.NotContains(t, list+string(sealed), "telling")
+
+	name := ours.Get("metadata.name").Str
+	for verb, object := range map[string]string{"replace": ours.Raw, "delete": ours.Raw, "create": strings.Replace(ours.Raw, name, "shop.replayed", 1)} {
+		_, err := other(object, verb, "-f", "-")
+		assert.ErrorContains(t, err, "only those who may update the AppState shop", verb)
+	}
 }

@@ -2,6 +2,7 @@ package consulapi_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -225,4 +226,31 @@ func TestLocksChangeHandsWhileOtherWritesWaitForTheBudget(t *testing.T) {
 	s.put("lock?release="+id, "")
 	s.client.Timeout = 500 * time.Millisecond
 	s.refuses(0, "Timeout", "PUT /v1/kv/a", "1")
+}
+
+func TestASidecarsWritesTravelInProposalsAndGetTheirIndexes(t *testing.T) {
+	w := newWorld(t)
+	committer, s := w.sidecar(), w.sidecar()
+	committer.link.PassTwice(func() { s.put("recreated", fmt.Sprint(time.Now())) })
+	committer.put("tree/a", "1")
+	s.link.KeepProposing(func() { committer.put("busy", fmt.Sprint(time.Now())) })
+	s.link.Always(faults.Proposals, func(_ *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
+		committer.put("busy", fmt.Sprint(time.Now()))
+		return send()
+	})
+
+	var reply struct{ Results []struct{ KV entry } }
+	require.NoError(t, json.Unmarshal([]byte(s.ok("PUT /v1/txn", `[{"KV":{"Verb":"delete","Key":"recreated"}}, {"KV":{"Verb":"delete-tree","Key":"tree/"}},
+		{"KV":{"Verb":"set","Key":"recreated","Flags":7}}]`)), &reply))
+	stored := committer.get("recreated")
+	assert.Equal(t, stored, reply.Results[0].KV)
+	assert.Equal(t, stored.ModifyIndex, stored.CreateIndex)
+	assert.Equal(t, http.StatusNotFound, committer.call("GET /v1/kv/tree/a", "").status)
+	assert.Equal(t, "false", strings.TrimSpace(s.ok(fmt.Sprint("PUT /v1/kv/recreated?cas=", stored.ModifyIndex-1), "")))
+
+	session := s.session(`{"TTL":"1h"}`)
+	assert.True(t, s.acquires("lock", session))
+	assert.Equal(t, session, committer.get("lock").Session)
+	assert.False(t, committer.acquires("lock", committer.session(`{"TTL":"1h"}`)))
+	assert.GreaterOrEqual(t, s.link.Count(faults.Proposals), 3)
 }

@@ -8,9 +8,9 @@ import (
 // Transactions that share a commit overwrite each other's values, so the stored
 // revisions alone do not tell which were applied. Their receipts do.
 const (
-	// ReceiptPrefix starts every key with receipts. Each of Consul's callers has one of its own.
+	// ReceiptPrefix starts every key with receipts. Each caller has one of its own.
 	ReceiptPrefix = "receipts."
-	// JournalKey holds the latest receipts of the library's transactions, oldest first.
+	// JournalKey holds the latest receipts of some of the library's transactions, oldest first.
 	JournalKey = ReceiptPrefix + "library"
 	// OutsideKey holds the latest receipt of the outside writer, whose patches cannot append.
 	OutsideKey = ReceiptPrefix + "outside"

@@ -41,8 +41,18 @@ var (
 	}
 	// NoConfirmingRead answers a transaction that wrote nothing from the replica.
 	NoConfirmingRead = Mutant{
-		Name: "the confirming read", file: "internal/engine/commit/committer.go",
+		Name: "the confirming read", file: "internal/engine/commit/writer.go",
 		old: "func(r *Request) bool { return r.readSinceCall }", new: "func(*Request) bool { return true }",
+	}
+	// NoReceiptCheck takes a proposal again that has its receipt.
+	NoReceiptCheck = Mutant{
+		Name: "the receipt check", file: "internal/format/proposal.go",
+		old: "taken := e.Receipts", new: "taken := false && e.Receipts",
+	}
+	// NoReadCheck applies a proposed transaction whatever has become of what it read.
+	NoReadCheck = Mutant{
+		Name: "the read check", file: "internal/state/replay.go",
+		old: "found == nil || !bytes", new: "found == nil || false && !bytes",
 	}
 )
 

@@ -20,6 +20,7 @@ import (
 
 	"github.com/appstate-dev/appstate/client/election"
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/waiting"
 	"github.com/appstate-dev/appstate/test/robustness/history"
 )
@@ -100,6 +101,9 @@ func Run(in io.Reader, out io.Writer) error {
 				return nil
 			})
 		}
+		if c.Role == Writer || c.Role == Consul {
+			tasks = append(tasks, c.reportSharing)
+		}
 		for _, task := range tasks {
 			workers.Go(func() error {
 				defer stop()
@@ -113,6 +117,19 @@ func Run(in io.Reader, out io.Writer) error {
 		return nil
 	})
 	return group.Wait()
+}
+
+func (c *client) reportSharing(running context.Context) error {
+	proposed := sync.OnceFunc(func() { c.report(Report{Proposed: true}) })
+	for waiting.Sleep(running, 20*time.Millisecond) {
+		if engine.Of(c.store).IsCommitter() {
+			c.report(Report{Committing: Now()})
+		}
+		if receipts := engine.Of(c.store).Snapshot().Object().Receipts; receipts.Of(engine.Of(c.store).ID()).Applied() > 0 {
+			proposed()
+		}
+	}
+	return nil
 }
 
 // obey ends the process if the test has gone away.

@@ -100,7 +100,9 @@ func (n *network) suffer(fault Fault) {
 	spoil, hits := n.spoiler(fault)
 	// Only the requests that the client lives by count, but half of all are spoiled,
 	// so that a retry may meet the fault again or get through.
-	counts := faults.Calls(http.MethodPut, "appstates")
+	counts := func(r *http.Request) bool {
+		return faults.Calls(http.MethodPut, "appstates")(r) || faults.Proposals(r)
+	}
 	if n.setup.Role == Reader {
 		counts = faults.Calls(http.MethodGet, "appstates")
 	}

@@ -31,8 +31,8 @@ const (
 	Outsider Role = "outsider"
 )
 
-// Workers returns how many calls a client has in progress at once. That is also the
-// most transactions in one commit, so it must stay below history.JournalLength.
+// Workers returns how many calls a client has in progress at once. A commit has at most
+// one client's writes of history.JournalKey, so it must stay below history.JournalLength.
 func (r Role) Workers() int { return map[Role]int{Writer: 96, Consul: 16, Reader: 2, Outsider: 1}[r] }
 
 // Setup starts a client.
@@ -75,6 +75,10 @@ type Report struct {
 	Holding    *history.Holding    `json:",omitempty"`
 	Expired    *history.Expiry     `json:",omitempty"`
 	Checkpoint *history.Checkpoint `json:",omitempty"`
+	// Committing is a time at which the client was the committer.
+	Committing history.Time `json:",omitempty"`
+	// Proposed says that a committer has applied a change of this client's.
+	Proposed bool `json:",omitempty"`
 	// WroteUnlocked says that a write under a released lock has been answered.
 	WroteUnlocked bool `json:",omitempty"`
 	Done          bool `json:",omitempty"`

@@ -15,7 +15,7 @@ type worker struct {
 	random *rand.Rand
 	// seen is what it last learned of each key, for conditional writes.
 	seen [history.Groups][history.Slots]history.Result
-	// indexes and receiptKey are for calls of Consul's API.
+	// indexes is for calls of Consul's API.
 	indexes    [history.Groups][history.Slots]uint64
 	receiptKey string
 }
