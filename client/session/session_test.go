@@ -269,15 +269,21 @@ func TestReleasingAndEndingWorkInAFullAppStateWithNoBudgetLeft(t *testing.T) {
 	assert.Empty(t, s.state().Open)
 }
 
-func TestAnotherAppCannotTouchTheseHeartbeats(t *testing.T) {
+func TestAnotherAppCannotTouchTheseHeartbeatsOrProposals(t *testing.T) {
 	s := newShop(t)
 	p := s.start(lasting)
 	config := cluster(t).User(t, s.Namespace(),
-		rbacv1.PolicyRule{APIGroups: []string{v1alpha1.GroupName}, Resources: []string{"appstateheartbeats"}, Verbs: []string{"*"}},
+		rbacv1.PolicyRule{APIGroups: []string{v1alpha1.GroupName}, Resources: []string{"appstateheartbeats", "appstateproposals"}, Verbs: []string{"*"}},
 		rbacv1.PolicyRule{APIGroups: []string{v1alpha1.GroupName}, Resources: []string{"appstates"}, ResourceNames: []string{"other"}, Verbs: []string{"*"}})
 	api, err := kube.New(config, kube.Heartbeats, s.Namespace(), format.HeartbeatName("shop", p.ID()))
 	require.NoError(t, err)
+	proposal, proposals := &format.Proposal{UID: "uid"}, api.Of(kube.Proposals).Named("shop.ours")
+	stored, err := s.heartbeats().Of(kube.Proposals).Create(t.Context(), proposal.Seal("shop", "shop.ours", ""))
+	require.NoError(t, err)
 	for _, err := range []error{
+		proposals.Delete(t.Context(), metav1.Preconditions{}),
+		errOf(proposals.Put(t.Context(), proposal.Seal("shop", "shop.ours", format.MetadataOf(stored.Body).ResourceVersion))),
+		errOf(proposals.Create(t.Context(), proposal.Seal("shop", "shop.forged", ""))),
 		api.Delete(t.Context(), metav1.Preconditions{}),
 		errOf(api.Patch(t.Context(), "application/merge-patch+json", format.RenewalPatch())),
 		errOf(api.Create(t.Context(), format.NewHeartbeat("shop", "uid", string(uuid.NewUUID())))),

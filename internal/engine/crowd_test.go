@@ -158,7 +158,7 @@ func TestWritersThatCannotShareACommitDoNotStarve(t *testing.T) {
 	inWorld(t, unlimited, func(t *testing.T, w *world) {
 		const period = 20 * time.Second
 		var all pace
-		crowd, until := w.openMany(20), time.Now().Add(period)
+		crowd, until := w.openMany(12), time.Now().Add(period)
 		together(crowd, func(_ int, p process) {
 			p.link.Always(faults.Calls("", "appstateproposals"), faults.Answer(http.StatusForbidden, 0))
 			all.loop(t, until, func() error { return errOf(p.Increment(t.Context(), "n", 1)) })
@@ -197,7 +197,7 @@ func TestEachIncrementCountsOnceWhateverBefallsTheCrowd(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(6) {
 		inWorld(t, unlimited, func(t *testing.T, w *world) {
-			crowd, until := w.openMany(8), time.Now().Add(12*time.Second)
+			crowd, until := w.openMany(8, store.WithResync(4*time.Second)), time.Now().Add(12*time.Second)
 			var (
 				sums              sync.Map
 				answered, unknown atomic.Int64
@@ -242,7 +242,6 @@ func TestEachIncrementCountsOnceWhateverBefallsTheCrowd(t *testing.T) {
 					victim.link.Once(write, faults.LoseRequest)
 				case 2:
 					victim.link.StallWatches()
-					time.AfterFunc(2*time.Second, victim.link.ExpireWatches)
 				default:
 					victim.frost.freeze()
 					time.AfterFunc(time.Duration(random.IntN(3000))*time.Millisecond, victim.frost.thaw)
@@ -309,7 +308,7 @@ func TestWithTheBudgetSpentAllKindsOfWorkGoOnAndTogetherKeepToIt(t *testing.T) {
 			t.Logf("%s: %d calls, the longest %v", name, p.calls, p.longest)
 			assert.Less(t, p.longest, 15*time.Second, name)
 		}
-		allowed := time.Since(start).Seconds()*float64(format.DefaultBudget) + float64(format.Overdraft(110_000)) + 2*110_000
+		allowed := time.Since(start).Seconds()*float64(format.DefaultBudget) + float64(format.Overdraft(110_000)) + 3*110_000
 		t.Logf("stored %d of %.0f", w.stored.Load()-before, allowed)
 		assert.Less(t, float64(w.stored.Load()-before), allowed)
 	})

@@ -88,9 +88,9 @@ func (w *world) open(opts ...store.Option) process {
 	return p
 }
 
-func (w *world) openMany(n int) (crowd []process) {
+func (w *world) openMany(n int, opts ...store.Option) (crowd []process) {
 	for range n {
-		crowd = append(crowd, w.open())
+		crowd = append(crowd, w.open(opts...))
 	}
 	return crowd
 }

@@ -65,6 +65,19 @@ func (b *budget) wait(s *replica.Published, urgency Urgency) time.Duration {
 	return balance.Time.Add(debt).Sub(now)
 }
 
+// waitInOverdraft is wait for urgent work that has waited since a generation. The more writes have passed it, the
+// sooner it may go, by up to one write's time, so that the oldest goes first. luck, from [0, 1), breaks ties.
+func (b *budget) waitInOverdraft(s *replica.Published, since int64, luck float64) time.Duration {
+	const maxPassed = 16
+	passed := float64(min(max(s.Meta.Generation-since, 0), maxPassed-1)) + luck
+	return b.wait(s, Urgent) - time.Duration(passed/maxPassed*float64(timeToPay(s)))
+}
+
+// timeToPay returns how long the budget takes to earn one write of s.
+func timeToPay(s *replica.Published) time.Duration {
+	return format.Balance{Bytes: -int64(s.StoredBytes())}.Wait(format.BudgetOf(&s.Spec))
+}
+
 // overdrawn reports whether the last write used up the overdraft.
 func overdrawn(s *replica.Published) bool {
 	return s.Meta.Balance.Bytes < -format.Overdraft(s.StoredBytes())

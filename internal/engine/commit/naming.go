@@ -105,7 +105,7 @@ func (w *Writer) noteServed(requests []*Request) {
 func (w *Writer) Alone() bool {
 	current := w.replica.Current()
 	// While the budget is spent, one commit takes as long as it does to pay for it.
-	grace := aloneAfter + 2*format.Balance{Bytes: -int64(current.StoredBytes())}.Wait(format.BudgetOf(&current.Spec))
+	grace := aloneAfter + 2*timeToPay(current)
 	if w.budget.wait(current, Ordinary) < -aloneAfter {
 		grace = aloneAfter
 	}

@@ -3,6 +3,7 @@ package commit
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -14,9 +15,9 @@ import (
 
 // Patch sends a patch as urgent work: it waits until the budget's overdraft has room, and pays for it.
 func (w *Writer) Patch(ctx context.Context, patch format.Patch) error {
-	for hasRead := false; ; {
+	for first, luck, hasRead := w.replica.Current(), rand.Float64(), false; ; {
 		current := w.replica.Current()
-		if wait := w.budget.wait(current, Urgent); wait > 0 {
+		if wait := w.budget.waitInOverdraft(current, first.Meta.Generation, luck); wait > 0 {
 			select {
 			case <-time.After(wait):
 			case <-current.Snapshot.Outdated():

@@ -116,19 +116,41 @@ func (t *turns) begin(o *state.Object) {
 func (t *turns) lose(times time.Duration) {
 	t.heldUp, t.asked, t.seasoned, t.alone = true, false, true, false
 	t.losses++
-	t.lostAt, t.backoff = time.Now(), rand.N(min(times*t.last, maxBackoff)+1)
+	t.lostAt, t.backoff, t.luck = time.Now(), rand.N(min(times*t.last, maxBackoff)+1), rand.Float64()
 }
 
-// afterConflict follows a write on base that lost.
+// afterConflict follows a write on base that lost. A loss to status or metadata is no reason to hold back.
 func (w *Writer) afterConflict(base *replica.Published) {
-	switch now := w.replica.Current(); {
-	case now.Meta.Generation == base.Meta.Generation: // it was status or metadata
+	if now := w.replica.Current(); now.Meta.Generation == base.Meta.Generation {
 		w.turns.lose(0)
-	case w.turns.losses == 0 && w.mayShare() && w.mayBeNamed(now.Object):
-		w.turns.lose(1)
-	default:
-		w.turns.lose(crowdBackoff)
+	} else {
+		w.turns.lose(w.backoffFactor(now))
 	}
+}
+
+// backoffFactor is large only for writers that all commit for themselves.
+func (w *Writer) backoffFactor(current *replica.Published) time.Duration {
+	switch {
+	case current.Meta.Committer == w.id:
+		return 0
+	case w.besideCommitter(current), w.turns.losses == 0 && w.mayShare() && w.mayBeNamed(current.Object):
+		return 1
+	}
+	return crowdBackoff
+}
+
+// besideCommitter reports whether another writer is named, and has committed lately.
+func (w *Writer) besideCommitter(current *replica.Published) bool {
+	named := current.Meta.Committer
+	return named != "" && named != w.id && current.Receipts.SinceUsed(w.now()) < minPatience+aloneAfter
+}
+
+// untilRested returns what is left of the backoff.
+func (t *turns) untilRested(urgent bool) time.Duration {
+	if urgent {
+		return min(t.backoff, maxUrgentDelay) - time.Since(t.lostAt)
+	}
+	return t.backoff - time.Since(t.lostAt)
 }
 
 func (t *turns) observe(o *state.Object) {
@@ -199,13 +221,13 @@ func (w *Writer) decide(current *replica.Published) (move, time.Duration) {
 		if overdue > 0 && w.proposed != nil && !w.proposed.stored {
 			return sendAgain, 0
 		}
-		return takeOver, max(overdue, w.budget.wait(current, Urgent))
+		return takeOver, max(overdue, w.untilAffordable(current, true))
 	case mayShare && meta.Committer == "" && w.mayBeNamed(current.Object) && (t.passed(sequence) || w.proposed != nil):
 		spread := t.last + time.Duration(w.crowd(current))*namingSpread
-		return takeOver, max(time.Duration(t.luck*float64(spread))-time.Since(later(t.named, t.lostAt)), w.budget.wait(current, Urgent))
+		return takeOver, max(time.Duration(t.luck*float64(spread))-time.Since(later(t.named, t.lostAt)), w.untilAffordable(current, true))
 	}
-	if t.losses >= lossesBeforePause && t.losses%askEvery != askEvery-1 && !t.asked && !hasTurn && current.Ledger.Pause == 0 && t.passed(sequence) {
-		return askForPause, w.untilCommit(current, urgent)
+	if t.losses >= lossesBeforePause && t.losses%askEvery != askEvery-1 && !t.asked && !hasTurn && current.Ledger.Pause == 0 && t.passed(sequence) && !overdrawn(current) {
+		return askForPause, max(w.untilAffordable(current, urgent), t.untilRested(urgent))
 	}
 	return commitBatch, w.untilCommit(current, urgent)
 }
@@ -230,13 +252,23 @@ func (w *Writer) committerAfter(b *batch) format.WriterID {
 	return b.base.Meta.Committer
 }
 
+// untilAffordable returns how long this writer waits for the budget.
+func (w *Writer) untilAffordable(current *replica.Published, urgent bool) time.Duration {
+	// Urgent work that keeps the overdraft used up would otherwise starve it. Patches raise only the generation.
+	if t := &w.turns; urgent || overdrawn(current) && current.Meta.Generation-t.generation >= passedBeforeSharing {
+		return w.budget.waitInOverdraft(current, t.generation, t.luck)
+	}
+	return w.budget.wait(current, Ordinary)
+}
+
 // untilCommit returns how long this writer lets the budget and the others go first. The time
 // counts from when a commit became possible, so a writer with pauses of its own is not held up.
 func (w *Writer) untilCommit(current *replica.Published, urgent bool) time.Duration {
 	t, sequence := &w.turns, current.Ledger.Commits.Sequence
-	// Urgent work that keeps the overdraft used up would otherwise starve this writer. Patches raise only the generation.
-	starved := overdrawn(current) && current.Meta.Generation-t.generation >= passedBeforeSharing
-	budgetWait := w.budget.wait(current, Urgency(urgent || starved))
+	budgetWait := w.untilAffordable(current, urgent)
+	if overdrawn(current) {
+		return max(budgetWait, t.untilRested(urgent)) // the budget has put the writers in order
+	}
 	if t.asked || w.pause.Load() != nil {
 		return budgetWait // the others are waiting for this writer
 	}
@@ -252,9 +284,9 @@ func (w *Writer) untilCommit(current *replica.Published, urgent bool) time.Durat
 	case hasTurn:
 	case t.losses == 0 && sequence%gapEvery == 0,
 		// It is the first to know of its own commit, and so would always beat the committer.
-		sequence == t.committed && !t.alone && current.Meta.Committer != w.id && current.Receipts.SinceUsed(w.now()) < minPatience+aloneAfter:
+		sequence == t.committed && w.besideCommitter(current):
 		wait = max(wait, after(current.LedgerChanged, min(3*t.latency, maxUrgentDelay)))
-	case current.Meta.Committer != w.id:
+	default:
 		wait = max(wait, after(t.lostAt, t.backoff))
 	}
 	// Commits that came as fast as they could would leave the crowd ever further behind its receipts.

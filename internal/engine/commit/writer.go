@@ -162,7 +162,7 @@ func (w *Writer) Run(ctx context.Context) {
 				w.takeOver(ctx)
 			case askForPause:
 				if w.turns.asked = w.askForPause(ctx, w.turns.slot()+2*w.turns.filling, true); !w.turns.asked {
-					w.turns.lose(crowdBackoff)
+					w.turns.lose(w.backoffFactor(current))
 				}
 			}
 		}

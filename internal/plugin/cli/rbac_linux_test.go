@@ -215,30 +215,20 @@ func TestRBACGrantsAReaderWhatItsCommandsUseAndNoMore(t *testing.T) {
 	assert.Contains(t, app.start("set", "shop", "a=2").exits(1).stderr.String(), "kubectl appstate rbac")
 }
 
-func TestAnotherAppCanNeitherReadNorWriteOurProposals(t *testing.T) {
+func TestAnotherAppLearnsNothingFromOurProposals(t *testing.T) {
 	admin := newShell(t)
 	_, proposer := admin.account().replicas()
 	_, err := proposer.Put(t.Context(), "a-telling-key", []byte("a telling value"))
 	require.NoError(t, err)
 
 	admin.kubectl(admin.start("rbac", "other", "--service-account", "other").exits(0).stdout.String(), "apply", "-f", "-")
-	other := func(stdin string, args ...string) (string, error) {
-		return cluster(t).Kubectl(t.Context(), stdin, append(args, "-n", admin.namespace, "--as", "system:serviceaccount:"+admin.namespace+":other")...)
-	}
 	var list string
 	require.Eventually(t, func() bool {
-		list, err = other("", "get", "appstateproposals", "-o", "json")
+		list, err = cluster(t).Kubectl(t.Context(), "", "get", "appstateproposals", "-o", "json", "-n", admin.namespace, "--as", "system:serviceaccount:"+admin.namespace+":other")
 		return err == nil
 	}, testenv.Patience, testenv.Poll)
-	ours := gjson.Get(list, "items.0")
-	sealed, err := base64.StdEncoding.DecodeString(ours.Get("sealed").Str)
+	sealed, err := base64.StdEncoding.DecodeString(gjson.Get(list, "items.0.sealed").Str)
 	require.NoError(t, err)
 	require.NotEmpty(t, sealed)
 	assert.NotContains(t, list+string(sealed), "telling")
-
-	name := ours.Get("metadata.name").Str
-	for verb, object := range map[string]string{"replace": ours.Raw, "delete": ours.Raw, "create": strings.Replace(ours.Raw, name, "shop.replayed", 1)} {
-		_, err := other(object, verb, "-f", "-")
-		assert.ErrorContains(t, err, "only those who may update the AppState shop", verb)
-	}
 }

@@ -67,6 +67,10 @@ func Shared(t testing.TB) *Cluster {
 		// Unzipping large replies is slow under the race detector, and loopback gains nothing by it.
 		// The benchmarks, the robustness run and the tests with pods get compressed replies.
 		shared.cluster, shared.err = Start("APIResponseCompression=false")
+		if shared.err == nil {
+			// The server throttles the first requests for a kind, and a writer that meets that commits alone for a while.
+			shared.err = shared.cluster.AppStates.RESTClient().Get().Resource("appstateproposals").Do(context.Background()).Error()
+		}
 		for _, step := range shared.setup {
 			if shared.err == nil {
 				shared.err = step(shared.cluster, context.Background())
