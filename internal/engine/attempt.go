@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"reflect"
 	"sync/atomic"
 	"time"
 
@@ -27,9 +26,6 @@ const (
 type attempts struct {
 	// change is what the last one left, or nil if it must not be applied.
 	change *state.Change
-	calls  int
-	// contestedReads is nil unless it has asked for a turn because of [Engine.contested].
-	contestedReads *state.Reads
 	// slow is whether it took longer than the writer waits.
 	slow bool
 	// began is when it did, and others is [commit.Writer.OthersCommits] at that time.
@@ -61,7 +57,7 @@ func (t *transaction) attempt(ctx context.Context) error {
 
 func (t *transaction) call(d *state.Draft) {
 	t.began, t.others = time.Now(), t.writer.OthersCommits()
-	t.change, t.calls = state.Attempt(d, t.fn), t.calls+1
+	t.change = state.Attempt(d, t.fn)
 	t.slow = time.Since(t.began) > commit.Patience
 }
 
@@ -78,18 +74,6 @@ func (t *transaction) attemptAsRead(ctx context.Context) error {
 		t.finished, t.result = true, t.change.Err
 	}
 	return nil
-}
-
-// isContested reports whether a proposal of the change would most likely be stale on arrival. After one
-// has been so twice, the next that read the same ask for a turn at once, until one gets by with a single attempt.
-func (t *transaction) isContested() bool {
-	if t.calls > commit.DeclinesBeforeTurn {
-		t.contested.Store(t.change.Reads())
-	}
-	if last := t.contested.Load(); last != nil && reflect.DeepEqual(last, t.change.Reads()) {
-		t.contestedReads = last
-	}
-	return t.contestedReads != nil
 }
 
 // advanceAsOf moves the transaction's time on, if a key that its function read has expired since.

@@ -66,6 +66,8 @@ func (e *Engine) takeProposals(ctx context.Context) {
 	if !e.IsCommitter() {
 		return
 	}
+	e.log.V(1).Info("Committing for other writers")
+	defer e.log.V(1).Info("No longer committing for other writers")
 	var work sync.WaitGroup
 	defer work.Wait()
 	serving, stop := context.WithCancelCause(ctx)

@@ -61,8 +61,6 @@ type Engine struct {
 	proposals *proposal.Client
 	packer    *pack.Packer
 	priority  priority
-	// contested is what the last function read whose proposals kept being stale, or nil.
-	contested atomic.Pointer[state.Reads]
 
 	// expiryRefused is when the server last refused to let this store remove expired keys.
 	expiryRefused atomic.Pointer[time.Time]

@@ -70,7 +70,8 @@ const (
 // complete takes a transaction to its outcome, which is in result. An error says why it got no outcome.
 func (t *transaction) complete(ctx context.Context) error {
 	t.request = t.writer.NewRequest(ctx, t.urgency, t.step)
-	if t.request.Propose = t.propose; t.proposal != nil {
+	t.request.Propose, t.request.MayBeStale = t.propose, t.fn != nil || t.reads != nil
+	if t.proposal != nil {
 		t.request.Taking(t.proposal.Proposal)
 	}
 	defer t.end()
@@ -120,9 +121,6 @@ func (t *transaction) end() {
 	t.request.GiveUpPlace()
 	t.upload.Release()
 	t.dropPriority()
-	if t.contestedReads != nil && t.calls == 1 {
-		t.contested.CompareAndSwap(t.contestedReads, nil)
-	}
 }
 
 // step is the transaction's [commit.Step].
@@ -145,7 +143,7 @@ func (t *transaction) propose(d *state.Draft) json.RawMessage {
 	case t.upload != nil:
 	case t.operation != nil:
 		return d.Propose(t.operation, t.Fence)
-	case t.fn != nil && !t.isContested():
+	case t.fn != nil:
 		return d.Propose(t.change.Replay(d.Base), t.Fence)
 	case t.reads != nil:
 		return d.Propose(d.Replay(*t.reads), t.Fence)

@@ -121,19 +121,14 @@ func (r Reads) hashIn(o *Object) []byte {
 	return hash.Sum(nil)[:16]
 }
 
-// Reads names what the function read.
-func (c *Change) Reads() *Reads {
-	return &Reads{Keys: slices.Sorted(maps.Keys(c.keys)), Prefixes: c.prefixes, Sessions: c.sessions, Defaults: c.deletes}
-}
-
 // Replay returns the change as an operation, or nil if it cannot be one. The change must hold on base.
 func (c *Change) Replay(base *Object) Operation {
-	reads := c.Reads()
+	reads := Reads{Keys: slices.Sorted(maps.Keys(c.keys)), Prefixes: c.prefixes, Sessions: c.sessions, Defaults: c.deletes}
 	found := reads.hashIn(base)
 	if found == nil || c.size {
 		return nil
 	}
-	return &Replay{Reads: *reads, Found: found, Writes: c.writes, Until: c.Expiry(), TTLFrom: c.ttlFrom}
+	return &Replay{Reads: reads, Found: found, Writes: c.writes, Until: c.Expiry(), TTLFrom: c.ttlFrom}
 }
 
 // Replay returns the draft's edits as an operation, or nil if they cannot be one. They must be puts

@@ -51,7 +51,7 @@ func (r *round) plagueCommitters(ctx context.Context, random *rand.Rand) error {
 	for _, fault := range []traffic.Fault{frozen, killed, frozen, killed} {
 		var victim *client
 		err := cluster.Await(ctx, "a committer", func(context.Context) error {
-			i := slices.IndexFunc(r.clients, func(c *client) bool { return !c.killed.Load() && isRecent(&c.committed) })
+			i := slices.IndexFunc(r.clients, func(c *client) bool { return !c.killed.Load() && isRecent(&c.committed, 500*time.Millisecond) })
 			if i < 0 {
 				return errors.New("there is none")
 			}
@@ -90,8 +90,8 @@ func (r *round) inflict(ctx context.Context, c *client, fault traffic.Fault, nam
 }
 
 // isRecent reports whether what a client has said at this time most likely still holds.
-func isRecent(said *atomic.Int64) bool {
-	return traffic.Now()-history.Time(said.Load()) < 50*time.Millisecond
+func isRecent(said *atomic.Int64, within time.Duration) bool {
+	return traffic.Now()-history.Time(said.Load()) < within
 }
 
 func (c *client) recover(ctx context.Context, after string) error {
@@ -103,7 +103,7 @@ func (c *client) recover(ctx context.Context, after string) error {
 func (c *client) standing(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, traffic.Lease)
 	defer cancel()
-	leads := func() bool { return isRecent(&c.led) }
+	leads := func() bool { return isRecent(&c.led, 50*time.Millisecond) }
 	if c.Role == traffic.Writer && c.await(ctx, "lead", leads) == nil {
 		return "leader"
 	}

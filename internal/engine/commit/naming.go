@@ -42,6 +42,8 @@ func (w *Writer) StopSharing(err error) {
 	if kube.Refused(err) {
 		pause = afterRefusal
 		w.log.Info("Committing without other writers, which is slower among many", "reason", err.Error())
+	} else {
+		w.log.V(1).Info("Committing without other writers for a moment", "err", err)
 	}
 	w.sharesFrom.Store(new(time.Now().Add(pause)))
 }

@@ -15,8 +15,12 @@ import (
 	"github.com/appstate-dev/appstate/internal/state"
 )
 
-// DeclinesBeforeTurn is how often a change may be declined before its writer asks for a turn.
-const DeclinesBeforeTurn = 2
+const (
+	// declinesBeforeTurn is how often a change may be declined before its writer asks for a turn.
+	declinesBeforeTurn = 2
+	// contestedTurns is how many of its next batches that may be stale then ask at once.
+	contestedTurns = 15
+)
 
 // Proposals is the API server, as far as the proposals to one AppState go.
 type Proposals interface {
@@ -62,7 +66,7 @@ func (w *Writer) propose(ctx context.Context, b *batch) {
 		Urgent:   slices.ContainsFunc(writers, func(r *Request) bool { return r.urgency == Urgent }),
 		Deadline: w.now().Add(max(w.budget.wait(b.base, Ordinary), 0) + proposalLifetime),
 	}}
-	if !slices.ContainsFunc(writers, func(r *Request) bool { return r.change == nil || r.declines >= DeclinesBeforeTurn }) {
+	if !w.needsTurn(writers) {
 		for bytes := 0; len(writers) > 0 && bytes+len(writers[0].change) <= format.MaxProposedBytes; writers = writers[1:] {
 			p.requests, p.Changes, bytes = append(p.requests, writers[0]), append(p.Changes, writers[0].change), bytes+len(writers[0].change)
 		}
@@ -78,6 +82,19 @@ func (w *Writer) propose(ctx context.Context, b *batch) {
 	w.proposed, w.turns.seasoned, w.turns.heard = p, true, moment{p.made, b.base.Meta.Generation}
 	w.observer.Proposed(len(p.requests))
 	w.sendProposal(ctx)
+}
+
+// needsTurn reports whether some requests cannot be proposed, or would most likely be declined.
+func (w *Writer) needsTurn(writers []*Request) bool {
+	switch {
+	case slices.ContainsFunc(writers, func(r *Request) bool { return r.declines >= declinesBeforeTurn }):
+		w.contested = contestedTurns
+		return true
+	case w.contested > 0 && slices.ContainsFunc(writers, func(r *Request) bool { return r.MayBeStale }):
+		w.contested--
+		return true
+	}
+	return slices.ContainsFunc(writers, func(r *Request) bool { return r.change == nil })
 }
 
 func (w *Writer) sendProposal(ctx context.Context) {

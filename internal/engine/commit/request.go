@@ -46,6 +46,8 @@ type Request struct {
 	// Propose, unless nil, returns the edits of a step that has just been accepted as a change of a proposal.
 	// Without a change, the writer asks the committer for a turn.
 	Propose func(*state.Draft) json.RawMessage
+	// MayBeStale is whether that change is declined if anything that it read has been written.
+	MayBeStale bool
 	// Proposing tells a step whether its edits are for a proposal, and so will be checked again.
 	Proposing bool
 	// Result says, once Submit has returned, whether a committer has applied the change.

@@ -108,6 +108,8 @@ type Writer struct {
 	// proposed is nil unless a commit may still take this writer's last proposal, whose number is lastNumber.
 	proposed   *outstanding
 	lastNumber int64
+	// contested counts down the turns that it asks for without proposing first.
+	contested  int
 	lastServed format.WriterID
 	wasNamed   bool
 }

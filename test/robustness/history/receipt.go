@@ -8,7 +8,7 @@ import (
 // Transactions that share a commit overwrite each other's values, so the stored
 // revisions alone do not tell which were applied. Their receipts do.
 const (
-	// ReceiptPrefix starts every key with receipts. Each caller has one of its own.
+	// ReceiptPrefix starts every key with receipts. Each caller has one of its own, or shares it with a few.
 	ReceiptPrefix = "receipts."
 	// JournalKey holds the latest receipts of some of the library's transactions, oldest first.
 	JournalKey = ReceiptPrefix + "library"
@@ -27,8 +27,8 @@ func Signer(receipt string) string {
 	return id
 }
 
-// Sign returns the journal with one more receipt.
-func Sign(journal, receipt string) string {
+// Sign returns the journal with one more receipt, and at most length in all.
+func Sign(journal, receipt string, length int) string {
 	receipts := append(strings.Fields(journal), receipt)
-	return strings.Join(receipts[max(0, len(receipts)-JournalLength):], " ")
+	return strings.Join(receipts[max(0, len(receipts)-length):], " ")
 }

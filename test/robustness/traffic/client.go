@@ -26,6 +26,9 @@ import (
 )
 
 const (
+	// workersPerJournal is how many of a writer's callers add their receipts to one key, which keeps the AppState small.
+	workersPerJournal = 6
+
 	requestTimeout = 2 * time.Second
 	resync         = 2 * time.Second
 )
@@ -94,6 +97,9 @@ func Run(in io.Reader, out io.Writer) error {
 		var workers errgroup.Group
 		for i := range c.Role.Workers() {
 			w := &worker{client: c, random: rand.New(rand.NewPCG(c.Seed, uint64(i))), receiptKey: fmt.Sprint(history.ReceiptPrefix, c.Name, ".", i)}
+			if c.Role == Writer {
+				w.receiptKey = fmt.Sprint(history.ReceiptPrefix, c.Name, ".", i/workersPerJournal)
+			}
 			workers.Go(func() error {
 				for running.Err() == nil {
 					work(ctx, w)
@@ -101,7 +107,7 @@ func Run(in io.Reader, out io.Writer) error {
 				return nil
 			})
 		}
-		if c.Role == Writer || c.Role == Consul {
+		if c.Role != Outsider {
 			tasks = append(tasks, c.reportSharing)
 		}
 		for _, task := range tasks {

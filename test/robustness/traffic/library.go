@@ -88,7 +88,11 @@ func (w *worker) perhapsFenced(op *history.Operation) keys {
 }
 
 func (w *worker) transact(ctx context.Context, through keys, op *history.Operation) error {
-	journaled := w.percent(5)
+	// If all read one journal, no two processes' transactions could share a commit.
+	journalKey, length := w.receiptKey, 2*workersPerJournal
+	if w.percent(2) {
+		journalKey, length = history.JournalKey, history.JournalLength
+	}
 	return through.Update(ctx, func(tx *store.Tx) error {
 		op.Runs, op.Results = op.Runs+1, nil
 		for _, step := range op.Steps {
@@ -112,12 +116,9 @@ func (w *worker) transact(ctx context.Context, through keys, op *history.Operati
 		}
 		if !op.Signed {
 			return nil
-		} else if !journaled {
-			// If all read the journal, no two processes' transactions could share a commit.
-			return tx.Put(w.receiptKey, []byte(history.Receipt(op.ID, op.Runs)))
 		}
-		journal, _ := tx.Get(history.JournalKey)
-		return tx.Put(history.JournalKey, []byte(history.Sign(string(journal.Value), history.Receipt(op.ID, op.Runs))))
+		journal, _ := tx.Get(journalKey)
+		return tx.Put(journalKey, []byte(history.Sign(string(journal.Value), history.Receipt(op.ID, op.Runs), length)))
 	})
 }
 
