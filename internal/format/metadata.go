@@ -9,9 +9,10 @@ import (
 )
 
 const (
-	// CommitterAnnotation holds Notes.Committer, and TurnsAnnotation Notes.Turns.
+	// CommitterAnnotation holds Notes.Committer.
 	CommitterAnnotation = "appstate.dev/committer"
-	TurnsAnnotation     = "appstate.dev/turns"
+	// TurnsAnnotation holds Notes.Turns.
+	TurnsAnnotation = "appstate.dev/turns"
 	// WaitedAnnotation may be found in stored AppStates. It means nothing, and a commit drops it.
 	WaitedAnnotation = "appstate.dev/waited"
 	// RetainedAnnotation says until when retired runs are kept, for a backup tool that has read the

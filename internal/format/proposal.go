@@ -18,9 +18,10 @@ import (
 )
 
 const (
-	// MaxProposedChanges and MaxProposedBytes bound the changes of one proposal.
+	// MaxProposedChanges is how many changes one proposal may have.
 	MaxProposedChanges = 256
-	MaxProposedBytes   = 64 << 10
+	// MaxProposedBytes is the most that they may take together.
+	MaxProposedBytes = 64 << 10
 )
 
 // Proposal is the changes that one writer hands to the committer. docs/proposals.md has the protocol.

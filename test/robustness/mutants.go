@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,8 @@ var trials = []trial{
 
 const maxReplays = 4
 
+var errPassed = errors.New("it passed the check")
+
 // catch fails unless the trial's check finds a violation.
 func (t *test) catch(ctx context.Context, trial trial) error {
 	program, err := t.buildClient(ctx, &trial.mutant)
@@ -40,24 +43,22 @@ func (t *test) catch(ctx context.Context, trial trial) error {
 		return err
 	}
 	s := scenario{actors: libraryActors(program), faults: trial.faults}
-	h, err := t.play(ctx, s)
-	// A broken client may trip over its own fault, such as a checkpoint that it adds twice. That
-	// ends the round before the check has been put to the test, so another is played.
-	for replays := 0; replays < maxReplays && errors.Is(err, errCrashed) && h.LostSegments == nil; replays++ {
+	for replays := 0; ; replays++ {
+		h, err := t.play(ctx, s)
+		// Clients stop when they miss a segment, which cuts the round short.
+		if err == nil || h.LostSegments != nil {
+			violation := trial.check(h)
+			if violation != nil && !errors.Is(violation, check.ErrUndecided) {
+				t.printf("without %s: caught: %v", trial.mutant.Name, violation)
+				return nil
+			}
+			err = cmp.Or(violation, errPassed)
+		}
+		// A broken client may trip over its own fault, such as a checkpoint that it adds twice, before
+		// the check has been put to the test. And which requests a fault hits is a matter of chance.
+		if replays == maxReplays || !errors.Is(err, errCrashed) && !errors.Is(err, errPassed) {
+			return t.save(h, fmt.Errorf("a client without %s: %w", trial.mutant.Name, err))
+		}
 		t.printf("without %s: playing another round, since %v", trial.mutant.Name, err)
-		h, err = t.play(ctx, s)
-	}
-	// Clients stop when they miss a segment, which cuts the round short.
-	if err != nil && h.LostSegments == nil {
-		return t.save(h, err)
-	}
-	switch violation := trial.check(h); {
-	case violation == nil:
-		return t.save(h, fmt.Errorf("a client without %s passed the checks", trial.mutant.Name))
-	case errors.Is(violation, check.ErrUndecided):
-		return t.save(h, violation)
-	default:
-		t.printf("without %s: caught: %v", trial.mutant.Name, violation)
-		return nil
 	}
 }

@@ -120,5 +120,5 @@ func readLate(h *history.History, group int, slot history.Slot, value string) {
 
 // countAgain adds a revision in which one more increment has left its receipt.
 func countAgain(h *history.History, receipt string) {
-	commit(h, map[string]string{keyCounter: "2", history.JournalKey: history.Sign(lastState(h)[history.JournalKey], receipt, history.JournalLength)})
+	commit(h, map[string]string{keyCounter: "2", history.JournalKey: history.Sign(lastState(h)[history.JournalKey], receipt)})
 }

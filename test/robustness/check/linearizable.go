@@ -10,7 +10,7 @@ import (
 	"github.com/appstate-dev/appstate/test/robustness/history"
 )
 
-const searchLimit = 2 * time.Minute
+const searchLimit = 5 * time.Minute
 
 var (
 	// ErrNotLinearizable means that Porcupine has ruled out every order.

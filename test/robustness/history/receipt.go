@@ -27,8 +27,8 @@ func Signer(receipt string) string {
 	return id
 }
 
-// Sign returns the journal with one more receipt, and at most length in all.
-func Sign(journal, receipt string, length int) string {
+// Sign returns the journal with one more receipt.
+func Sign(journal, receipt string) string {
 	receipts := append(strings.Fields(journal), receipt)
-	return strings.Join(receipts[max(0, len(receipts)-length):], " ")
+	return strings.Join(receipts[max(0, len(receipts)-JournalLength):], " ")
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/appstate-dev/appstate/client/store"
@@ -118,7 +119,8 @@ func (w *worker) transact(ctx context.Context, through keys, op *history.Operati
 			return nil
 		}
 		journal, _ := tx.Get(journalKey)
-		return tx.Put(journalKey, []byte(history.Sign(string(journal.Value), history.Receipt(op.ID, op.Runs), length)))
+		receipts := strings.Fields(history.Sign(string(journal.Value), history.Receipt(op.ID, op.Runs)))
+		return tx.Put(journalKey, []byte(strings.Join(receipts[max(0, len(receipts)-length):], " ")))
 	})
 }
 
