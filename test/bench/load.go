@@ -23,12 +23,13 @@ import (
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
 
-func init() { benchmarks["budget"] = budgetRows }
-
-const budgetPeriod = 20 * time.Second
+func init() {
+	benchmarks["budget-puts"] = budgetRows
+	benchmarks["budget-mixed"] = mixedRows
+}
 
 // spent has what some writers did on 100 kB, with the default budget and its burst used up.
-func (s site) spent(ctx context.Context, write func(context.Context, *store.Store, int) error) (done tally, bytesPerSecond float64, err error) {
+func (s site) spent(ctx context.Context, period time.Duration, write func(context.Context, *store.Store, int) error) (done tally, bytesPerSecond float64, err error) {
 	s.others, s.valueBytes, s.budget = 100, 1000, int64(format.DefaultBudget)
 	name, err := s.appState(ctx)
 	if err != nil {
@@ -44,11 +45,11 @@ func (s site) spent(ctx context.Context, write func(context.Context, *store.Stor
 		return done, 0, err
 	}
 	start := time.Now()
-	added, err := addedToEtcd(ctx, s.cluster, func() error { return done.round(ctx, c, 1, budgetPeriod) })
+	added, err := addedToEtcd(ctx, s.cluster, func() error { return done.round(ctx, c, 1, period) })
 	return done, added / time.Since(start).Seconds(), err
 }
 
-// mixedWork gives each of five clients another kind of work, which all but the last is partly urgent.
+// mixedWork gives each of five clients another kind of work. That of all but the last is partly urgent.
 func mixedWork(ctx context.Context, st *store.Store, client int) error {
 	switch client {
 	case 0:
@@ -78,33 +79,38 @@ func mixedWork(ctx context.Context, st *store.Store, client int) error {
 
 // budgetRows measures what writers that are never idle get done, and add to etcd, once the burst is used up.
 func budgetRows(ctx context.Context, cluster *testenv.Cluster, namespace string) (rows []scorecard.Row, err error) {
-	added := func(by string, rate float64) {
-		row := scorecard.Row{Work: "added to etcd by " + by, Beside: "the budget", Ours: fmt.Sprintf("%.0f KiB/s", rate/1024), Theirs: "256 KiB/s"}
-		rows = append(rows, row.AtMost(rate/float64(format.DefaultBudget), 1.2))
-	}
 	for _, layout := range layouts {
 		s := site{cluster: cluster, namespace: namespace, clients: 1, packed: layout.packed}
-		one, byOne, err := s.spent(ctx, putOwnKey)
+		one, byOne, err := s.spent(ctx, 20*time.Second, putOwnKey)
 		if err != nil {
 			return nil, err
 		}
 		s.clients = 100
-		crowd, byCrowd, err := s.spent(ctx, putOwnKey)
-		if err != nil {
-			return nil, err
-		}
-		s.clients = 5
-		_, byMix, err := s.spent(ctx, mixedWork)
+		crowd, byCrowd, err := s.spent(ctx, 20*time.Second, putOwnKey)
 		if err != nil {
 			return nil, err
 		}
 		row, ratio := rates("100 clients put their own "+layout.name+" keys", "one client", crowd, one)
-		rows = append(rows, row.AtLeast(ratio, 20))
-		added("the one", byOne)
-		added("the hundred", byCrowd)
-		added("locks, elections, expiry and puts together", byMix)
+		rows = append(rows, row.AtLeast(ratio, 20), addedRow("the one", byOne), addedRow("the hundred", byCrowd))
 	}
 	return rows, nil
+}
+
+// mixedRows counts for a minute, since urgent work adds the overdraft once.
+func mixedRows(ctx context.Context, cluster *testenv.Cluster, namespace string) (rows []scorecard.Row, err error) {
+	for _, layout := range layouts {
+		_, rate, err := site{cluster: cluster, namespace: namespace, clients: 5, packed: layout.packed}.spent(ctx, time.Minute, mixedWork)
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, addedRow("locks, elections, expiry and puts of "+layout.name+" keys together", rate))
+	}
+	return rows, nil
+}
+
+func addedRow(by string, rate float64) scorecard.Row {
+	row := scorecard.Row{Work: "added to etcd by " + by, Beside: "the budget", Ours: fmt.Sprintf("%.0f KiB/s", rate/1024), Theirs: "256 KiB/s"}
+	return row.AtMost(rate/float64(format.DefaultBudget), 1.2)
 }
 
 // addedToEtcd returns the bytes of all keys and values that etcd stored during some work.

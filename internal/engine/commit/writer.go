@@ -6,7 +6,7 @@
 // the reply is lost, the ledger tells whether the write landed.
 //
 // While the AppState names another writer as its committer, the batch goes to that one as a
-// proposal. turns.go decides which of the two happens, and when.
+// proposal. decide.go says which of the two happens, and when.
 package commit
 
 import (
