@@ -133,8 +133,8 @@ func (a *account) holdLock(flags ...string) *process {
 	return a.start(command...).prints("started", 1)
 }
 
-// replicas opens a committer, and a store that proposes to it.
-func (a *account) replicas() (committer, proposer *store.Store) {
+// replicas opens a committer, and a store that proposes to it and cannot take over. propose writes through that one.
+func (a *account) replicas() (proposer *store.Store, propose func()) {
 	open := func(link *faults.Link) *store.Store {
 		st, err := store.Open(a.t.Context(), link.Config(a.config), a.namespace, "shop")
 		require.NoError(a.t, err)
@@ -146,11 +146,18 @@ func (a *account) replicas() (committer, proposer *store.Store) {
 		assert.NoError(a.t, err)
 	}
 	committing, proposing := &faults.Link{}, &faults.Link{}
-	committer, proposer = open(committing), open(proposing)
+	committer, proposer := open(committing), open(proposing)
 	committing.PassTwice(func() { write(proposer) })
 	write(committer)
-	proposing.KeepProposing(func() { write(committer) })
-	return committer, proposer
+	proposing.Always(faults.Calls(http.MethodPatch, "appstates"), faults.LoseRequest)
+	return proposer, func() {
+		proposing.Once(faults.Calls(http.MethodPut, "appstates/"), func(_ *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
+			write(committer)
+			return send()
+		})
+		_, err := proposer.Put(a.t.Context(), "a-telling-key", []byte("a telling value"))
+		assert.NoError(a.t, err)
+	}
 }
 
 var leadAsOne = []string{"lead", "shop", "--identity", "one", "--lease-duration", "1m", "--address", "a=b", "--", "sh", "-c", "echo started; exec sleep 600"}
@@ -191,11 +198,8 @@ func TestRBACGrantsAWriterWhatItsCommandsUseAndNoMore(t *testing.T) {
 	require.Eventually(t, func() bool { return app.uses("get leases/shop.appstate.dev") }, testenv.Patience, testenv.Poll)
 	app.read()
 	leader.signal(syscall.SIGTERM).exits(143)
-	_, proposer := app.replicas()
-	for range 2 {
-		_, err := proposer.Increment(t.Context(), "n", 1)
-		require.NoError(t, err)
-	}
+	proposer, propose := app.replicas()
+	require.Eventually(t, func() bool { propose(); return app.uses("update appstateproposals/") }, testenv.Patience, testenv.Poll)
 	proposer.Close()
 	app.assertUsedExactlyWhatIsGranted()
 
@@ -217,13 +221,13 @@ func TestRBACGrantsAReaderWhatItsCommandsUseAndNoMore(t *testing.T) {
 
 func TestAnotherAppLearnsNothingFromOurProposals(t *testing.T) {
 	admin := newShell(t)
-	_, proposer := admin.account().replicas()
-	_, err := proposer.Put(t.Context(), "a-telling-key", []byte("a telling value"))
-	require.NoError(t, err)
+	_, propose := admin.account().replicas()
+	propose()
 
 	admin.kubectl(admin.start("rbac", "other", "--service-account", "other").exits(0).stdout.String(), "apply", "-f", "-")
 	var list string
 	require.Eventually(t, func() bool {
+		var err error
 		list, err = cluster(t).Kubectl(t.Context(), "", "get", "appstateproposals", "-o", "json", "-n", admin.namespace, "--as", "system:serviceaccount:"+admin.namespace+":other")
 		return err == nil
 	}, testenv.Patience, testenv.Poll)

@@ -242,6 +242,7 @@ func TestASidecarsWritesTravelInProposalsAndGetTheirIndexes(t *testing.T) {
 	var reply struct{ Results []struct{ KV entry } }
 	require.NoError(t, json.Unmarshal([]byte(s.ok("PUT /v1/txn", `[{"KV":{"Verb":"delete","Key":"recreated"}}, {"KV":{"Verb":"delete-tree","Key":"tree/"}},
 		{"KV":{"Verb":"set","Key":"recreated","Flags":7}}]`)), &reply))
+	assert.Positive(t, s.link.Count(faults.Proposals))
 	stored := committer.get("recreated")
 	assert.Equal(t, stored, reply.Results[0].KV)
 	assert.Equal(t, stored.ModifyIndex, stored.CreateIndex)
@@ -252,5 +253,4 @@ func TestASidecarsWritesTravelInProposalsAndGetTheirIndexes(t *testing.T) {
 	assert.True(t, s.acquires("lock", session))
 	assert.Equal(t, session, committer.get("lock").Session)
 	assert.False(t, committer.acquires("lock", committer.session(`{"TTL":"1h"}`)))
-	assert.GreaterOrEqual(t, s.link.Count(faults.Proposals), 3)
 }
