@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// lock lasts until the file is closed, or the process dies.
+// lock lasts until unlock, or until the process dies.
 func lock(file *os.File) error {
 	err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 	if errors.Is(err, unix.EWOULDBLOCK) {
@@ -20,6 +20,9 @@ func lock(file *os.File) error {
 	}
 	return os.NewSyscallError("flock", err)
 }
+
+// unlock does not wait for the file's last descriptor to be closed. A child process that is being started has a copy of each.
+func unlock(file *os.File) { _ = unix.Flock(int(file.Fd()), unix.LOCK_UN) }
 
 func ownedByUs(info fs.FileInfo) bool {
 	stat, ok := info.Sys().(*syscall.Stat_t)

@@ -127,6 +127,7 @@ func (v *Volume) Close() {
 		v.writers.close()
 	}
 	if v.meta != nil {
+		unlock(v.meta)
 		_ = v.meta.Close()
 	}
 	if v.root != nil {

@@ -225,3 +225,17 @@ func FuzzParseEvents(f *testing.F) {
 		assert.LessOrEqual(t, used, len(buffer))
 	})
 }
+
+func TestAClosedVolumeIsFreeWhileAChildProcessStillHasItsDescriptors(t *testing.T) {
+	dir := t.TempDir()
+	v, err := Open(dir, Options{})
+	require.NoError(t, err)
+	inherited, err := unix.Dup(int(v.meta.Fd()))
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, unix.Close(inherited)) }()
+	v.Close()
+
+	v, err = Open(dir, Options{})
+	require.NoError(t, err)
+	v.Close()
+}
