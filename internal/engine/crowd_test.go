@@ -75,7 +75,8 @@ func TestACrowdThatStartsTogetherSharesCommitsAndLeavesNothingBehind(t *testing.
 		assert.Less(t, all.longest, 4*time.Second)
 
 		lone := crowd[slices.IndexFunc(crowd, func(p process) bool { return !p.isCommitter() })]
-		new(pace).loop(t, time.Now().Add(6*time.Second), func() error { return errOf(lone.Increment(t.Context(), "n", 1)) })
+		// The committer resigns, the lone writer may name itself for its last proposal, and then that one resigns.
+		new(pace).loop(t, time.Now().Add(10*time.Second), func() error { return errOf(lone.Increment(t.Context(), "n", 1)) })
 		assert.Empty(t, w.proposals())
 		requests := lone.link.Count(faults.Any)
 		for range 10 {
