@@ -64,6 +64,21 @@ func TestAReplayThatFindsWhatItReadDoesWhatItsFunctionWouldDo(t *testing.T) {
 	assert.Greater(t, min(held[true], held[false]), 100)
 }
 
+func TestAReplayIsStaleOnceAKeyThatItReadHasExpired(t *testing.T) {
+	d := withKey(t).Edit(state.TxInfoAt(noon))
+	apply(t, d, &state.Put{Key: "lease", Lifetime: state.Lifetime{TTL: new(time.Second)}})
+	o := d.Finish()
+	renewal := state.Attempt(o.Edit(state.TxInfoAt(noon)), func(tx *state.Tx) error {
+		if _, err := tx.Get("lease"); err != nil {
+			return err
+		}
+		return tx.Put("lease", nil, state.Condition{}, state.Lifetime{})
+	}).Replay(o)
+	apply(t, o.Edit(state.TxInfoAt(noon)), renewal)
+	_, err := renewal.Apply(o.Edit(state.TxInfoAt(noon.Add(2 * time.Second))))
+	assert.Error(t, err, "although no commit has removed the key")
+}
+
 func TestAProposalIsTakenOnceAlthoughMoreWritersComeThanReceiptsAreKept(t *testing.T) {
 	o := withKey(t)
 	var taken []*format.Proposal
