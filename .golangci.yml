@@ -63,7 +63,7 @@ linters:
           deny:
           - {pkg: github.com/appstate-dev/appstate/internal/engine, desc: what the engine and the controller share lies beneath both}
         no-requests:
-          files: ["**/internal/format/**", "**/internal/lsm/**", "**/internal/locks/**", "**/internal/state/**", "**/internal/exportfile/**", "**/internal/projection/**", "**/internal/revision/**", "!$test"]
+          files: ["**/internal/valuetype/**", "**/internal/field/**", "**/internal/format/**", "**/internal/lsm/**", "**/internal/locks/**", "**/internal/state/**", "**/internal/exportfile/**", "**/internal/projection/**", "**/internal/revision/**", "!$test"]
           deny:
           - {pkg: github.com/appstate-dev/appstate/internal/kube, desc: this code makes no requests}
           - {pkg: k8s.io/client-go, desc: this code makes no requests}

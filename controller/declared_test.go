@@ -49,13 +49,13 @@ func TestDeclaredLabelsAndAnnotationsAreKeptUntilTheyAreTakenOut(t *testing.T) {
 
 func TestMistakesThatStallNothingEarnWarnings(t *testing.T) {
 	w := newWorld(t)
-	w.create("shop", `{data: {db: '{"host": "h"}', "a[0]": "1"}, spec: {types: [{key: "limits/*", type: Integer}, {key: "a[0]", type: Integer}],
+	w.create("shop", `{data: {db: '{"host": "h"}', "a[0]": "1"}, spec: {types: [{key: "limits/[*", type: Integer}, {key: "a[0]", type: Integer}],
   projections: [{name: config, items: [{as: host, key: db, field: /hots}]}]}}`)
 	status := w.ready("shop").Status
 	assert.Equal(t, v1alpha1.ReasonFieldMissing, status.Projections[0].Reason)
 	assert.True(t, meta.IsStatusConditionFalse(status.Conditions, v1alpha1.ConditionTypesEnforced))
 	w.event("shop", corev1.EventTypeWarning, v1alpha1.ReasonFieldMissing, `no field "/hots"`)
-	w.event("shop", corev1.EventTypeWarning, v1alpha1.ReasonGlobInTypes, `checked by "limits/*": list`)
+	w.event("shop", corev1.EventTypeWarning, v1alpha1.ReasonInvalidType, `"limits/[*" of spec.types cannot be used`)
 
 	w.patch("shop", `spec: {types: null, projections: [{name: config, items: [{as: host, key: db, field: /host}]}]}`)
 	status = w.ready("shop").Status

@@ -17,7 +17,10 @@ func TestSamplesAreProjected(t *testing.T) {
 	w.kubectl("", "apply", "-k", "../config/samples")
 	w.kubectl("", "wait", "--for=condition=Ready", "--timeout=60s", "appstate/shop")
 	assert.Equal(t, data{"mode": "blue", "app.yaml": "db: {host: pg.local}\n", "DB_HOST": "pg.local"}, w.configMap("shop-config").Data)
-	assert.Equal(t, []string{"shop", "True", "2"}, strings.Fields(w.kubectl("", "get", "appstates", "--no-headers"))[:3])
+	assert.Equal(t, []string{"shop", "True", "2"}, strings.Fields(w.kubectl("", "get", "appstates", "shop", "--no-headers"))[:3])
+	w.holds("checkout-config", data{
+		"region": "eu-1", "timeout": "30s", "tenants.json": `{"default/limit":100}`, "settings.json": w.state("checkout").Spec.Defaults["settings.json"],
+	})
 }
 
 func TestControllersPodIsRestrictedAndItsFlagsAreValid(t *testing.T) {

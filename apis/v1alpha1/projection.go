@@ -95,7 +95,8 @@ const (
 
 // ProjectionItem is one entry of a projected ConfigMap.
 //
-// +kubebuilder:validation:XValidation:rule="has(self.key) == (self.source == 'Key')",message="give either key or source: Leader"
+// +kubebuilder:validation:XValidation:rule="[has(self.key), has(self.prefix), self.source == 'Leader'].exists_one(given, given)",message="give one of key, prefix and source: Leader"
+// +kubebuilder:validation:XValidation:rule="!has(self.prefix) || !has(self.field) || size(self.field) == 0",message="a prefix has no fields",fieldPath=".field"
 // +kubebuilder:validation:XValidation:rule="self.__as__ != '.' && !self.__as__.startsWith('..')",message="a ConfigMap key must not be '.' or start with '..'",fieldPath=".as"
 // +kubebuilder:validation:XValidation:rule="!has(self.format) && !has(self.document) || has(self.key) && has(self.field) && size(self.field) > 0",message="format and document need a key and a field"
 // +kubebuilder:validation:XValidation:rule="!has(self.document) || !has(self.format) || self.format == 'YAML'",message="only YAML has documents",fieldPath=".document"
@@ -111,11 +112,18 @@ type ProjectionItem struct {
 	// +kubebuilder:default=Key
 	Source ItemSource `json:"source,omitempty"`
 
-	// key is the exact name of the key to take. It is required unless source is Leader.
+	// key is the exact name of the key to take.
 	// +optional
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=512
 	Key string `json:"key,omitempty"`
+
+	// prefix takes the keys that start with it, as one JSON object whose names lack the
+	// prefix. Values are strings, unless spec.types makes them numbers, booleans or documents.
+	// +optional
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=512
+	Prefix string `json:"prefix,omitempty"`
 
 	// field is a JSON Pointer, such as /db/host, into the value. A scalar is
 	// projected as it was written, an object or a list as JSON. Without field the
@@ -140,9 +148,9 @@ type ProjectionItem struct {
 	// +kubebuilder:validation:XValidation:rule="self >= 0",message="must be a whole number"
 	Document *int32 `json:"document,omitempty"`
 
-	// required makes an absent key or field an error, and the ConfigMap keeps its
-	// last content. By default the item is left out, with a warning if only the
-	// field is absent.
+	// required makes an absent key or field, or a prefix without keys, an error, and the
+	// ConfigMap keeps its last content. By default the item is left out, with a warning
+	// if only the field is absent, and a prefix without keys gives {}.
 	// +optional
 	// +kubebuilder:default=false
 	Required bool `json:"required,omitempty"`

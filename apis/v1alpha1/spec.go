@@ -3,12 +3,6 @@ package v1alpha1
 import "k8s.io/apimachinery/pkg/api/resource"
 
 // AppStateSpec is the part of an AppState that people and Git write.
-//
-// +kubebuilder:validation:XValidation:rule="!has(self.types) || !has(self.defaults) || self.types.all(t, !has(t.enum) || !(t.key in self.defaults) || self.defaults[t.key] in t.enum)",message="a default is not in the enum that spec.types gives its key",fieldPath=".defaults"
-// +kubebuilder:validation:XValidation:rule="!has(self.types) || !has(self.defaults) || self.types.all(t, t.type != 'Boolean' || !(t.key in self.defaults) || self.defaults[t.key] in ['true', 'false'])",message="the default of a key of type Boolean must be true or false",fieldPath=".defaults"
-// +kubebuilder:validation:XValidation:rule="!has(self.types) || !has(self.defaults) || self.types.all(t, t.type != 'Integer' || !(t.key in self.defaults) || int(self.defaults[t.key]) <= 9223372036854775807)",message="the default of a key of type Integer must be a decimal 64-bit integer",fieldPath=".defaults"
-// +kubebuilder:validation:XValidation:rule="!has(self.types) || !has(self.defaults) || self.types.all(t, !has(t.minimum) && !has(t.maximum) || !(t.key in self.defaults) || (!has(t.minimum) || int(self.defaults[t.key]) >= t.minimum) && (!has(t.maximum) || int(self.defaults[t.key]) <= t.maximum))",message="a default is outside the minimum and maximum that spec.types gives its key",fieldPath=".defaults"
-// +kubebuilder:validation:XValidation:rule="!has(self.types) || !has(self.packed) || self.types.all(t, t.key.startsWith('.appstate/') || self.packed.all(p, !t.key.startsWith(p)))",message="the API server cannot check a packed key, so spec.types must not name one",fieldPath=".types"
 type AppStateSpec struct {
 	// defaults gives a key its value while data and binaryData have none. Deleting
 	// what an app wrote brings the default back. At most 10,000 keys.
@@ -16,8 +10,8 @@ type AppStateSpec struct {
 	// +kubebuilder:validation:MaxProperties=10000
 	Defaults map[string]string `json:"defaults,omitzero"`
 
-	// types restricts the values of up to 32 keys. The API server enforces it on
-	// data and defaults, for every writer.
+	// types has up to 32 entries that restrict the values of keys. Every entry that
+	// matches a key applies. A value that breaks one reaches no ConfigMap.
 	// +optional
 	// +listType=map
 	// +listMapKey=key
@@ -60,60 +54,4 @@ type AppStateSpec struct {
 	// the AppState has an owner. Its namespace can always be deleted.
 	// +optional
 	Protected *bool `json:"protected,omitempty"`
-}
-
-// ValueType is the kind of text that a key may hold.
-//
-// +kubebuilder:validation:Enum=String;Integer;Boolean
-// +kubebuilder:validation:MaxLength=16
-type ValueType string
-
-const (
-	// ValueTypeString allows any value.
-	ValueTypeString ValueType = "String"
-	// ValueTypeInteger allows a decimal 64-bit integer.
-	ValueTypeInteger ValueType = "Integer"
-	// ValueTypeBoolean allows "true" and "false".
-	ValueTypeBoolean ValueType = "Boolean"
-)
-
-// KeyType restricts the value of one key.
-//
-// +kubebuilder:validation:XValidation:rule="self.type == 'Integer' || !has(self.minimum) && !has(self.maximum)",message="minimum and maximum need type: Integer"
-// +kubebuilder:validation:XValidation:rule="!has(self.minimum) || !has(self.maximum) || self.minimum <= self.maximum",message="minimum must not be above maximum"
-type KeyType struct {
-	// key is the exact name of the key.
-	// +required
-	// +kubebuilder:validation:MinLength=1
-	// +kubebuilder:validation:MaxLength=512
-	Key string `json:"key"`
-
-	// type is String (the default: any value), Integer (decimal, 64 bits) or
-	// Boolean (true or false).
-	// +optional
-	// +kubebuilder:default=String
-	Type ValueType `json:"type,omitempty"`
-
-	// enum lists the only values allowed: up to 64, of up to 256 characters each.
-	// +optional
-	// +listType=atomic
-	// +kubebuilder:validation:MinItems=1
-	// +kubebuilder:validation:MaxItems=64
-	// +kubebuilder:validation:items:MaxLength=256
-	Enum []string `json:"enum,omitempty"`
-
-	// minimum is the least value of an Integer.
-	// +optional
-	// +kubebuilder:validation:XValidation:rule="self <= 9223372036854775807",message="must be a whole number"
-	Minimum *int64 `json:"minimum,omitempty"`
-
-	// maximum is the greatest value of an Integer.
-	// +optional
-	// +kubebuilder:validation:XValidation:rule="self <= 9223372036854775807",message="must be a whole number"
-	Maximum *int64 `json:"maximum,omitempty"`
-
-	// readOnly means that only the key's default counts: no writer can override it.
-	// +optional
-	// +kubebuilder:default=false
-	ReadOnly bool `json:"readOnly,omitempty"`
 }

@@ -176,6 +176,8 @@ func samples(t *testing.T, s schema) (values []string) {
 		}
 	case s.XIntOrString:
 		values = []string{"0", "1000", "1k", "1024Ki", "1Mi"}
+	case s.XPreserveUnknownFields != nil:
+		values = []string{"{}", "{const: null}", "{maximum: 0.5, required: []}"}
 	case s.Type == "boolean":
 		values = []string{"false", "true"}
 	case s.Type == "integer":

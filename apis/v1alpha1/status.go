@@ -10,7 +10,8 @@ const (
 	// ConditionStalled is present and true while a projection cannot proceed
 	// until someone changes something.
 	ConditionStalled = "Stalled"
-	// ConditionTypesEnforced is present and false while an entry of spec.types checks nothing.
+	// ConditionTypesEnforced is present and false while an entry of spec.types cannot be
+	// used, or a value breaks one.
 	ConditionTypesEnforced = "TypesEnforced"
 	// ConditionPackedAsSpecified is present and false while the prefixes that are packed
 	// differ from spec.packed.
@@ -21,9 +22,9 @@ const (
 // has moved the keys yet.
 const ReasonMovePending = "MovePending"
 
-// ReasonGlobInTypes is the reason of ConditionTypesEnforced. It means that a key in spec.types
-// looks like a glob, and no key has that very name.
-const ReasonGlobInTypes = "GlobInTypes"
+// ReasonInvalidType is a reason of ConditionTypesEnforced, and ReasonInvalidValue is the other.
+// It means that an entry of spec.types has a malformed glob, or a schema that cannot be used.
+const ReasonInvalidType = "InvalidType"
 
 // Reasons of a ready projection. All but the first are warnings.
 const (
@@ -50,7 +51,7 @@ const (
 	ReasonImmutable = "Immutable"
 	// ReasonInvalidKey means that an entry of keys is no ConfigMap key and no glob.
 	ReasonInvalidKey = "InvalidKey"
-	// ReasonInvalidValue means that a field cannot be read from a value.
+	// ReasonInvalidValue means that a value breaks its type, or that a field cannot be read from it.
 	ReasonInvalidValue = "InvalidValue"
 	// ReasonInvalidMetadata means that no ConfigMap can have one of the labels or annotations.
 	ReasonInvalidMetadata = "InvalidMetadata"

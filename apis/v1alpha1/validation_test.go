@@ -21,8 +21,9 @@ func TestServerEnforcesEachRule(t *testing.T) {
   {key: run.sh, readOnly: true}, {key: text}]}`
 		ranged = `spec: {types: [{key: workers, type: Integer, minimum: 1, maximum: 64}, {key: stock, type: Integer, minimum: 0},
   {key: debt, type: Integer, maximum: 9007199254740992}]}`
-		led    = `leader: {term: 7, holder: a, nonce: x}`
-		ledger = `ledger: {sequence: 5, commits: "", stamps: ""}`
+		documents = `{data: {b.json: "1", c: ""}, spec: {types: [{key: "*.json", type: JSON}]}}`
+		led       = `leader: {term: 7, holder: a, nonce: x}`
+		ledger    = `ledger: {sequence: 5, commits: "", stamps: ""}`
 	)
 	item := func(item string) string { return `spec: {projections: [{name: c, items: [` + item + `]}]}` }
 
@@ -31,7 +32,7 @@ func TestServerEnforcesEachRule(t *testing.T) {
 		{typed, `data: {mode: green, count: "-9223372036854775808", flag: "false", other: x}`, ""},
 		{typed, `spec: {defaults: {mode: blue, count: "3", flag: "true", run.sh: x}}`, ""},
 		{typed, `binaryData: {text: /w==}`, ""},
-		{typed, `data: {mode: red}`, "not in the enum"},
+		{typed, `data: {mode: red}`, `"mode": spec.types allows only ["blue" "green"]`},
 		{typed, `data: {count: "1.5"}`, "decimal 64-bit integer"},
 		{typed, `data: {count: ""}`, "decimal 64-bit integer"},
 		{typed, `data: {count: "9223372036854775808"}`, "decimal 64-bit integer"},
@@ -40,26 +41,36 @@ func TestServerEnforcesEachRule(t *testing.T) {
 		{typed, `binaryData: {run.sh: /w==}`, "readOnly"},
 		{typed, `binaryData: {mode: /w==}`, "must not be in binaryData"},
 		{typed, `binaryData: {count: /w==}`, "must not be in binaryData"},
-		{typed, `spec: {defaults: {mode: red}}`, "not in the enum"},
+		{typed, `spec: {defaults: {mode: red}}`, `"mode": spec.types allows only ["blue" "green"]`},
 		{typed, `spec: {defaults: {count: x}}`, "decimal 64-bit integer"},
 		{typed, `spec: {defaults: {flag: "1"}}`, "true or false"},
-		{`data: {count: x}`, typed, "decimal 64-bit integer"},
+		{`data: {count: x, run.sh: x}`, typed, ""},
 
 		{ranged, `data: {workers: "1", stock: "9223372036854775807", debt: "-5"}`, ""},
 		{ranged, `{data: {workers: "64", stock: "0"}, spec: {defaults: {workers: "1", debt: "9007199254740992"}}}`, ""},
-		{ranged, `data: {workers: "0"}`, "outside the minimum and maximum"},
-		{ranged, `data: {workers: "65"}`, "outside the minimum and maximum"},
-		{ranged, `data: {stock: "-1"}`, "outside the minimum and maximum"},
-		{ranged, `data: {debt: "9007199254740993"}`, "outside the minimum and maximum"},
+		{ranged, `data: {workers: "0"}`, ": spec.types sets a m"},
+		{ranged, `data: {workers: "65"}`, ": spec.types sets a m"},
+		{ranged, `data: {stock: "-1"}`, ": spec.types sets a m"},
+		{ranged, `data: {debt: "9007199254740993"}`, ": spec.types sets a m"},
 		{ranged, `data: {workers: many}`, "decimal 64-bit integer"},
-		{ranged, `spec: {defaults: {workers: "0"}}`, "outside the minimum and maximum"},
-		{ranged, `spec: {defaults: {workers: "65"}}`, "outside the minimum and maximum"},
-		{`data: {workers: "100"}`, ranged, "outside the minimum and maximum"},
+		{ranged, `spec: {defaults: {workers: "0"}}`, ": spec.types sets a m"},
+		{ranged, `spec: {defaults: {workers: "65"}}`, ": spec.types sets a m"},
 		{`{}`, `spec: {types: [{key: k, type: Integer, minimum: 2, maximum: 2}]}`, ""},
 		{`{}`, `spec: {types: [{key: k, type: Integer, minimum: 2, maximum: 1}]}`, "must not be above"},
 		{`{}`, `spec: {types: [{key: k, type: Integer, minimum: 1.0000000001}]}`, "minimum"},
 		{`{}`, `spec: {types: [{key: k, type: Integer, maximum: 1e19}]}`, "maximum"},
 		{`{}`, `spec: {types: [{key: k, maximum: 1}]}`, "need type: Integer"},
+		{`{}`, `spec: {types: [{key: k, type: Number, minimum: 0, maximum: 1}]}`, ""},
+		{`{}`, `spec: {types: [{key: k, pattern: "^a+$"}]}`, ""},
+		{`{}`, `spec: {types: [{key: k, pattern: "(a"}]}`, "must be a regular expression"},
+		{`{}`, `spec: {types: [{key: k, type: YAML, schema: {type: object}}]}`, ""},
+		{`{}`, `spec: {types: [{key: k, schema: {type: object}}]}`, "schema needs type"},
+
+		{documents, `data: {a.json: "{}"}`, `"a.json": spec.types makes the key a document`},
+		{documents, `binaryData: {a.json: /w==}`, "kubectl appstate set or edit"},
+		{documents, `data: {b.json: "2"}`, "kubectl appstate set or edit"},
+		{documents, `data: {b.json: null, other: x}`, ""},
+		{documents, `spec: {defaults: {a.json: "{"}}`, ""},
 
 		{`{}`, `spec: {history: {keys: ["*"], limit: 100}}`, ""},
 		{`{}`, `spec: {history: {keys: ["*"], limit: 101}}`, "less than or equal to 100"},
@@ -99,8 +110,12 @@ func TestServerEnforcesEachRule(t *testing.T) {
 		{ledger, `ledger: null`, "ledger must not be removed"},
 
 		{`{}`, item(`{as: A, key: a/b, field: /x/~0~1}, {as: l, source: Leader}`), ""},
-		{`{}`, item(`{as: A}`), "either key or source"},
-		{`{}`, item(`{as: A, key: a, source: Leader}`), "either key or source"},
+		{`{}`, item(`{as: A}`), "one of key, prefix and source"},
+		{`{}`, item(`{as: A, key: a, source: Leader}`), "one of key, prefix and source"},
+		{`{}`, item(`{as: A, prefix: a/}`), ""},
+		{`{}`, item(`{as: A, key: a, prefix: a/}`), "one of key, prefix and source"},
+		{`{}`, item(`{as: A, source: Leader, prefix: a/}`), "one of key, prefix and source"},
+		{`{}`, item(`{as: A, prefix: a/, field: /f}`), "a prefix has no fields"},
 		{`{}`, item(`{as: a/b, key: a}`), "should match"},
 		{`{}`, item(`{as: ..data, key: a}`), "must not be '.'"},
 		{`{}`, item(`{as: A, key: a, field: db.host}`), "should match"},

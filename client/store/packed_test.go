@@ -235,8 +235,6 @@ func TestTheServerKeepsOtherWritersOffPackedKeys(t *testing.T) {
 	for patch, refusal := range map[string]string{
 		`{"data":{"jobs/b":"1"}}`:                               "must not be in data",
 		`{"binaryData":{"jobs/b":"MQ=="}}`:                      "must not be in binaryData",
-		`{"spec":{"types":[{"key":"jobs/a"}]}}`:                 "spec.types",
-		`{"spec":{"packed":null,"types":[{"key":"jobs/a"}]}}`:   "still packed",
 		`{"spec":{"packed":[".appstate/ha"]}}`:                  "cannot be packed",
 		`{"extensions":null}`:                                   "must not be removed",
 		`{"extensions":{"journal":null}}`:                       "only a commit of the library",

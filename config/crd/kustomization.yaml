@@ -8,5 +8,6 @@ resources:
 - parts_policy.yaml
 - spec_policy.yaml
 - state_policy.yaml
+- types_policy.yaml
 - protection_policy.yaml
 - user_roles.yaml

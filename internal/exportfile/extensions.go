@@ -42,7 +42,7 @@ func (f *File) AddExtensions(o *state.Object) {
 		f.Index = o.Index()
 	}
 	for _, prefix := range []string{"", v1alpha1.ReservedPrefix} {
-		for r := range o.Keys.List(prefix) {
+		for r := range o.Keys.Written().List(prefix) {
 			f.add(r)
 		}
 	}

@@ -27,6 +27,17 @@ func Quote(name string) string {
 	return escaper.Replace(name)
 }
 
+// Under returns the glob that selects every name with this prefix.
+func Under(prefix string) string { return escaper.Replace(prefix) + "**" }
+
+// Prefix returns a text that starts all that a name or a glob selects.
+func Prefix(pattern string) string {
+	if end := strings.IndexAny(pattern, `*?[\`); end >= 0 {
+		return pattern[:end]
+	}
+	return pattern
+}
+
 // Match reports whether a pattern matches all of a name. A malformed one matches nothing.
 // The time is at most proportional to the product of their lengths.
 func Match(pattern, name string) bool {

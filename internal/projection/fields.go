@@ -4,7 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 
-	"github.com/appstate-dev/appstate/internal/projection/field"
+	"github.com/appstate-dev/appstate/internal/field"
 )
 
 const (

@@ -20,8 +20,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
+	"github.com/appstate-dev/appstate/internal/field"
 	"github.com/appstate-dev/appstate/internal/glob"
-	"github.com/appstate-dev/appstate/internal/projection/field"
 )
 
 // maxBytes bounds the names and values of a ConfigMap together.
@@ -157,13 +157,16 @@ func (r *Renderer) addKeys(ctx context.Context, c *Content, spec v1alpha1.Projec
 	for _, item := range spec.Items {
 		delete(selected, item.As)
 		delete(skipped, item.Key)
+		if item.Prefix != "" {
+			maps.DeleteFunc(skipped, func(key string, _ bool) bool { return strings.HasPrefix(key, item.Prefix) })
+		}
 	}
 	if len(skipped) > 0 {
 		c.Warnings = append(c.Warnings, *Problemf(v1alpha1.ReasonKeysSkipped,
 			"skipped %s, which a glob matches but no ConfigMap can hold: rename with an entry in items", QuoteKeys(slices.Collect(maps.Keys(skipped)))))
 	}
 	for _, key := range slices.Sorted(maps.Keys(selected)) {
-		value, found, err := r.source.Value(ctx, key)
+		value, found, err := r.value(ctx, key)
 		if found {
 			err = c.add(key, key, value)
 		}
@@ -182,6 +185,12 @@ func (r *Renderer) addItems(ctx context.Context, c *Content, items []v1alpha1.Pr
 	items = slices.SortedStableFunc(slices.Values(items), func(a, b v1alpha1.ProjectionItem) int { return cmp.Compare(a.Key, b.Key) })
 	var from *origin
 	for _, item := range items {
+		if item.Prefix != "" {
+			if err := r.addPrefix(ctx, c, item); err != nil {
+				return err
+			}
+			continue
+		}
 		if from == nil || from.key != item.Key {
 			if from, err = r.originOf(ctx, item); err != nil {
 				return err
@@ -231,7 +240,7 @@ func (o *origin) lacks(item v1alpha1.ProjectionItem) string {
 
 func (r *Renderer) originOf(ctx context.Context, item v1alpha1.ProjectionItem) (*origin, error) {
 	if item.Source != v1alpha1.ItemSourceLeader {
-		value, exists, err := r.source.Value(ctx, item.Key)
+		value, exists, err := r.value(ctx, item.Key)
 		return &origin{key: item.Key, name: fmt.Sprintf("key %.100q", item.Key), value: value, exists: exists}, err
 	}
 	leader := r.source.Leader()
@@ -261,8 +270,7 @@ func (r *Renderer) read(ctx context.Context, from *origin, item v1alpha1.Project
 // add stores the value of key under name.
 func (c *Content) add(name, key string, value []byte) error {
 	if c.size += len(name) + len(value); c.size > maxBytes {
-		return Problemf(v1alpha1.ReasonTooLarge,
-			"with %q, names and values pass the 1 MiB that a ConfigMap holds: select less, or split the projection", name)
+		return tooLarge(name)
 	}
 	if utf8.Valid(value) {
 		c.Data[name] = string(value)
@@ -273,6 +281,11 @@ func (c *Content) add(name, key string, value []byte) error {
 		c.scripts = append(c.scripts, key)
 	}
 	return nil
+}
+
+func tooLarge(name string) *Problem {
+	return Problemf(v1alpha1.ReasonTooLarge,
+		"with %q, names and values pass the 1 MiB that a ConfigMap holds: select less, or split the projection", name)
 }
 
 func savedOnWindows(script []byte) bool {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
+	"github.com/appstate-dev/appstate/internal/valuetype"
 )
 
 // Source is one state of an AppState. A [Renderer] reads nothing else, and
@@ -14,6 +15,8 @@ type Source interface {
 	Keys(ctx context.Context, prefix string, slashes int) ([]string, error)
 	// Value returns what an app wrote to a key, or else its default. The caller may keep it.
 	Value(ctx context.Context, key string) (value []byte, found bool, err error)
+	// Types returns spec.types. Value does not apply them.
+	Types() valuetype.Types
 	// Leader returns the leader record, or nil.
 	Leader() *v1alpha1.Leader
 }

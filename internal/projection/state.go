@@ -10,6 +10,7 @@ import (
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/lsm"
 	"github.com/appstate-dev/appstate/internal/state"
+	"github.com/appstate-dev/appstate/internal/valuetype"
 )
 
 // Server supplies what an AppState does not hold itself.
@@ -53,6 +54,9 @@ func (s *State) Leader() *v1alpha1.Leader {
 	}
 	return s.object.Leader
 }
+
+// Types implements [Source].
+func (s *State) Types() valuetype.Types { return s.object.Spec.Types }
 
 // NextExpiry returns when, on the local clock, the first of the values that Value has
 // returned expires, or a day from now if that is sooner. It is zero if none expires.

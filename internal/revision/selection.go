@@ -38,7 +38,9 @@ func SelectionOf(spec *v1alpha1.AppStateSpec) (s Selection) {
 		projected := Projected{Keys: slices.DeleteFunc(slices.Clone(p.Keys), func(key string) bool { return !glob.Valid(key) })}
 		for _, item := range p.Items {
 			projected.Items = append(projected.Items, item.As)
-			if item.Key != "" && item.Field == "" {
+			if item.Prefix != "" {
+				s.Patterns = append(s.Patterns, glob.Under(item.Prefix))
+			} else if item.Key != "" && item.Field == "" {
 				s.Patterns = append(s.Patterns, glob.Quote(item.Key))
 			}
 		}
@@ -85,9 +87,7 @@ func (s Selection) Prefixes() []string {
 		prefixes = append(prefixes, p.Keys...)
 	}
 	for i, pattern := range prefixes {
-		if end := strings.IndexAny(pattern, `*?[\`); end >= 0 {
-			prefixes[i] = pattern[:end]
-		}
+		prefixes[i] = glob.Prefix(pattern)
 	}
 	return lsm.PrefixesOf(prefixes)
 }

@@ -68,7 +68,7 @@ func (d *Draft) Hide(now time.Time) { d.Keys.hidden = now.UnixMilli() }
 func (d *Draft) Expired(now time.Time) []string {
 	by := now.UnixMilli()
 	return slices.DeleteFunc(append(d.Keys.expiredOutsideRuns(by), d.Keys.Packed.ExpiredInRuns(by)...), func(key string) bool {
-		r := d.Keys.Get(key)
+		r := d.Keys.Written().Get(key)
 		return r == nil || !r.ExpiredBy(by)
 	})
 }
@@ -76,7 +76,7 @@ func (d *Draft) Expired(now time.Time) []string {
 // RemoveExpired deletes the keys in scope that have expired by now.
 func (d *Draft) RemoveExpired(now time.Time) {
 	for _, key := range d.Expired(now) {
-		if r := d.Keys.Get(key); r != nil {
+		if r := d.Keys.Written().Get(key); r != nil {
 			d.Remove(r)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/lsm"
 	"github.com/appstate-dev/appstate/internal/outcome"
+	"github.com/appstate-dev/appstate/internal/valuetype"
 )
 
 // Keys has an object's keys in memory, so reading them cannot fail. Those of an object never
@@ -23,12 +24,25 @@ type Keys struct {
 	plain    lsm.Tree
 	usage    format.Usage
 	defaults map[string]string
+	readOnly valuetype.ReadOnly
 	scope    *Scope
 	// hidden is a time in Unix milliseconds. A key that expires by then is taken for deleted.
 	hidden int64
 }
 
-func (k *Keys) view() View { return View{Packed: &k.Packed, plain: &k.plain, defaults: k.defaults} }
+func (k *Keys) view() View {
+	return View{Packed: &k.Packed, plain: &k.plain, defaults: k.defaults, readOnly: k.readOnly}
+}
+
+// Written returns the same keys with the values that readOnly hides, for deleting or saving those.
+func (k *Keys) Written() *Keys {
+	if k.readOnly == nil {
+		return k
+	}
+	written := *k
+	written.readOnly = nil
+	return &written
+}
 
 // reader takes the keys that expire by a time in Unix milliseconds for deleted.
 func (k *Keys) reader(hidden int64) Reader {
@@ -51,8 +65,10 @@ func (k *Keys) Find(key string) (*format.Record, error) {
 	return k.Get(key), nil
 }
 
-// stored is Get for a key that is in scope, even if it has expired.
-func (k *Keys) stored(key string) *format.Record { return loaded(k.view().Get(key, k.reader(0))) }
+// stored is Get for a key that is in scope, even if it has expired or is readOnly.
+func (k *Keys) stored(key string) *format.Record {
+	return loaded(k.Written().view().Get(key, k.reader(0)))
+}
 
 // loaded takes the result of a read that fails only if [Object.Missing] has been ignored.
 func loaded(r *format.Record, err error) *format.Record {
@@ -96,6 +112,7 @@ func listed(key, prefix string) bool {
 // update makes the keys those of a document, and shares the records that have not changed.
 func (k *Keys) update(d *format.Document, envelope *format.Envelope, extensions *v1alpha1.Extensions) error {
 	k.uid, k.defaults, k.hidden = d.Meta.UID, envelope.Spec.Defaults, 0
+	k.readOnly = valuetype.Types(envelope.Spec.Types).ReadOnly()
 	if err := k.Packed.Update(extensions); err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/locks"
+	"github.com/appstate-dev/appstate/internal/valuetype"
 )
 
 // Object is one state of an AppState, with all that a commit must write back.
@@ -77,6 +78,9 @@ func (o *Object) Refreshed(d *format.Document) *Object {
 	d.Refresh(&next.Envelope, o.usage())
 	return &next
 }
+
+// Types returns spec.types.
+func (o *Object) Types() valuetype.Types { return o.Spec.Types }
 
 // Exists reports whether o is a stored object, and not from [Absent].
 func (o *Object) Exists() bool { return o.Meta.UID != "" }

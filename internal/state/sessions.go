@@ -64,7 +64,7 @@ func (d *Draft) unbind(session string, deleteHeld bool) (held []string) {
 	}
 	slices.Sort(keys)
 	for _, key := range slices.Compact(keys) {
-		r := d.Keys.Get(key)
+		r := d.Keys.Written().Get(key)
 		if !bound(r) {
 			continue
 		}

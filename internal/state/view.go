@@ -9,14 +9,17 @@ import (
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/lsm"
+	"github.com/appstate-dev/appstate/internal/valuetype"
 )
 
 // View finds the values of one state's keys. A key has its packed value, or else the one in data
-// or binaryData, or else its default. A value that the reader takes for gone leaves the default.
+// or binaryData, or else its default. A value that the reader takes for gone leaves the default, and so
+// does a value of a key that is readOnly, however it got there.
 type View struct {
 	Packed   *lsm.Packed
 	plain    plainKeys
 	defaults map[string]string
+	readOnly valuetype.ReadOnly
 }
 
 // plainKeys has the records in data and binaryData, and the defaults of all other keys.
@@ -60,12 +63,17 @@ func (v View) List(prefix string, reader Reader) iter.Seq2[*format.Record, error
 
 // visible returns what the reader sees in place of a stored record, which may be nil.
 func (v View) visible(r *format.Record, reader Reader) (*format.Record, error) {
-	if r == nil || !r.IsFleeting() {
-		return r, nil
+	if r == nil {
+		return nil, nil
 	}
-	if gone, err := reader.Gone(r); err != nil {
-		return nil, err
-	} else if !gone {
+	gone := !r.IsDefault() && v.readOnly.Has(r.Key)
+	if !gone && r.IsFleeting() {
+		var err error
+		if gone, err = reader.Gone(r); err != nil {
+			return nil, err
+		}
+	}
+	if !gone {
 		return r, nil
 	}
 	if value, ok := v.defaults[r.Key]; ok {
@@ -82,7 +90,10 @@ func ViewOf(object *v1alpha1.AppState) (View, error) {
 		return View{}, err
 	}
 	get, err := format.PlainKeysOf(object)
-	return View{Packed: packed, plain: &typedKeys{object: object, get: get}, defaults: object.Spec.Defaults}, err
+	return View{
+		Packed: packed, plain: &typedKeys{object: object, get: get},
+		defaults: object.Spec.Defaults, readOnly: valuetype.Types(object.Spec.Types).ReadOnly(),
+	}, err
 }
 
 // PlainNames returns each key that has a value in a typed object itself, in order.

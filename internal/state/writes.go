@@ -68,7 +68,7 @@ func (d *Draft) Put(key string, data []byte, condition Condition, lifetime Lifet
 		return nil, outcome.ForKey(key, err)
 	}
 	value := string(data)
-	if err := format.CheckType(d.Spec.Types, key, value); err != nil {
+	if err := d.Types().CheckWrite(key, value); err != nil {
 		return nil, outcome.ForKey(key, outcome.Invalid(err))
 	}
 	return d.put(key, value, current, lifetime), nil
@@ -100,7 +100,7 @@ func (d *Draft) Delete(key string, condition Condition) error {
 	}
 	if err := condition.check(&d.Keys, current); err != nil {
 		return outcome.ForKey(key, err)
-	} else if current == nil {
+	} else if current = d.Keys.Written().Get(key); current == nil {
 		return outcome.ForKey(key, outcome.ErrNotFound)
 	}
 	d.Remove(current)
@@ -109,7 +109,7 @@ func (d *Draft) Delete(key string, condition Condition) error {
 
 // DeletePrefix deletes the keys under a prefix, and returns how many of them an app had written.
 func (d *Draft) DeletePrefix(prefix string) (deleted int) {
-	for _, current := range slices.Collect(d.Keys.List(prefix)) {
+	for _, current := range slices.Collect(d.Keys.Written().List(prefix)) {
 		if d.Remove(current) {
 			deleted++
 		}

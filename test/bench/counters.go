@@ -50,6 +50,7 @@ type site struct {
 	budget int64
 	// packed is whether the keys in folder are.
 	packed bool
+	types  []v1alpha1.KeyType
 }
 
 func (s site) data() map[string]string {
@@ -70,7 +71,7 @@ func (s site) config() *rest.Config {
 func (s site) appState(ctx context.Context) (name string, err error) {
 	name = "state-" + rand.String(8)
 	object := &v1alpha1.AppState{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: s.data()}
-	object.Spec.WriteBudget = resource.NewQuantity(s.budget, resource.BinarySI)
+	object.Spec.WriteBudget, object.Spec.Types = resource.NewQuantity(s.budget, resource.BinarySI), s.types
 	if s.packed {
 		object.Spec.Packed = []string{folder}
 	}

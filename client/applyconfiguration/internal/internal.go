@@ -216,10 +216,16 @@ var schemaYAML = typed.YAMLObject(`types:
     - name: minimum
       type:
         scalar: numeric
+    - name: pattern
+      type:
+        scalar: string
     - name: readOnly
       type:
         scalar: boolean
       default: false
+    - name: schema
+      type:
+        namedType: __untyped_atomic_
     - name: type
       type:
         namedType: com.github.appstate-dev.appstate.apis.v1alpha1.ValueType
@@ -313,6 +319,9 @@ var schemaYAML = typed.YAMLObject(`types:
       type:
         namedType: com.github.appstate-dev.appstate.apis.v1alpha1.ItemFormat
     - name: key
+      type:
+        scalar: string
+    - name: prefix
       type:
         scalar: string
     - name: required
@@ -498,6 +507,18 @@ var schemaYAML = typed.YAMLObject(`types:
     elementRelationship: atomic
 - name: io.k8s.apimachinery.pkg.apis.meta.v1.Time
   scalar: untyped
+- name: io.k8s.apimachinery.pkg.runtime.RawExtension
+  map:
+    elementType:
+      scalar: untyped
+      list:
+        elementType:
+          namedType: __untyped_atomic_
+        elementRelationship: atomic
+      map:
+        elementType:
+          namedType: __untyped_deduced_
+        elementRelationship: separable
 - name: io.k8s.apimachinery.pkg.types.UID
   scalar: string
 - name: __untyped_atomic_

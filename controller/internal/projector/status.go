@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/appstate-dev/appstate/controller/internal/reconciling"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -18,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
+	"github.com/appstate-dev/appstate/controller/internal/reconciling"
 	"github.com/appstate-dev/appstate/internal/jsonpatch"
 	"github.com/appstate-dev/appstate/internal/projection"
 )
@@ -58,8 +57,6 @@ func (p *pass) report(ctx context.Context, outcomes []outcome) (time.Duration, e
 		}
 	}
 	next := statusOf(before, p.state.Generation, outcomes, p.halt)
-	warnings := p.warnings()
-	setWarnings(&next, p.state.Generation, warnings)
 	if leader := p.state.Leader; p.leaderExpired {
 		next.ExpiredTerm = leader.Term
 	} else if leader != nil {
@@ -75,6 +72,8 @@ func (p *pass) report(ctx context.Context, outcomes []outcome) (time.Duration, e
 		return 0, nil
 	}
 
+	warnings := p.warnings(ctx)
+	setWarnings(&next, p.state.Generation, warnings)
 	name := client.ObjectKeyFromObject(p.state)
 	measured := &reading{budget: p.stored.Budget, meter: p.meter(name)}
 	if err := p.measure(ctx, measured, &next); err != nil {

@@ -1,15 +1,16 @@
 package projector
 
 import (
+	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
-	"github.com/appstate-dev/appstate/internal/glob"
 	"github.com/appstate-dev/appstate/internal/lsm"
 	"github.com/appstate-dev/appstate/internal/projection"
 )
@@ -21,8 +22,12 @@ type warning struct {
 	problem   *projection.Problem
 }
 
-func (p *pass) warnings() []warning {
-	return []warning{{v1alpha1.ConditionTypesEnforced, globsInTypes(p.state)}, {v1alpha1.ConditionPackedAsSpecified, pendingMove(p.state)}}
+// warnings may read many keys, so it is called only when status is due.
+func (p *pass) warnings(ctx context.Context) []warning {
+	if p.undecodable != nil {
+		return nil
+	}
+	return []warning{{v1alpha1.ConditionTypesEnforced, p.brokenTypes(ctx)}, {v1alpha1.ConditionPackedAsSpecified, pendingMove(p.state)}}
 }
 
 func pendingMove(state *v1alpha1.AppState) *projection.Problem {
@@ -38,22 +43,23 @@ func pendingMove(state *v1alpha1.AppState) *projection.Problem {
 			"and back only if they fit; `kubectl appstate compact -n %s %s` moves them now, or says why not", packed, wanted, state.Namespace, state.Name)
 }
 
-// globsInTypes finds what the CRD cannot refuse: a key may have any of these characters,
-// and a stored AppState with such an entry must stay restorable.
-func globsInTypes(state *v1alpha1.AppState) *projection.Problem {
-	var globs []string
-	for _, entry := range state.Spec.Types {
-		if glob.HasWildcard(entry.Key) {
-			if _, exists, _ := state.Value(entry.Key); !exists {
-				globs = append(globs, entry.Key)
-			}
-		}
-	}
-	if len(globs) == 0 {
+// brokenTypes checks as many typed keys as it can without a place in the line. Those that are
+// projected are all checked, by their projections.
+func (p *pass) brokenTypes(ctx context.Context) *projection.Problem {
+	*p.bill = bill{}
+	defer p.reader.Close()
+	problems, _ := projection.CheckTypes(ctx, p.source, p.bill.add)
+	if len(problems) == 0 {
 		return nil
 	}
-	return projection.Problemf(v1alpha1.ReasonGlobInTypes,
-		"spec.types takes exact keys and no globs, so nothing is checked by %s: list each key", projection.QuoteKeys(globs))
+	var messages []string
+	for _, problem := range problems[:min(len(problems), 3)] {
+		messages = append(messages, problem.Message)
+	}
+	if more := len(problems) - len(messages); more > 0 {
+		messages = append(messages, fmt.Sprintf("and %d more", more))
+	}
+	return projection.Problemf(problems[0].Reason, "%s", strings.Join(messages, "; "))
 }
 
 func setWarnings(status *v1alpha1.AppStateStatus, generation int64, warnings []warning) {

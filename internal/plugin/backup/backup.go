@@ -13,6 +13,7 @@ import (
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/exportfile"
 	"github.com/appstate-dev/appstate/internal/plugin/objects"
 	"github.com/appstate-dev/appstate/internal/projection"
@@ -40,12 +41,12 @@ func Export(ctx context.Context, o *objects.Client, name string, progress object
 	return file, nil
 }
 
-// Flat returns an AppState that has all of a snapshot's keys in binaryData, whether they are
-// defaults, plain or packed.
+// Flat returns an AppState that has a snapshot's types, and all of its keys as defaults.
 func Flat(name string, snapshot *store.Snapshot) *v1alpha1.AppState {
-	state := &v1alpha1.AppState{ObjectMeta: metav1.ObjectMeta{Name: name}, BinaryData: map[string][]byte{}}
+	state := &v1alpha1.AppState{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.AppStateSpec{Defaults: map[string]string{}}}
+	state.Spec.Types = (*engine.Snapshot)(snapshot).Object().Types()
 	for _, entry := range snapshot.List("") {
-		state.BinaryData[entry.Key] = entry.Value
+		state.Spec.Defaults[entry.Key] = string(entry.Value)
 	}
 	return state
 }
@@ -63,7 +64,9 @@ func IllegalKeys(object *v1alpha1.AppState) (illegal []string) {
 // ConfigMap returns a plain ConfigMap with the present value of each key that it can hold.
 func ConfigMap(state *v1alpha1.AppState, namespace string) (*corev1.ConfigMap, error) {
 	content, problem := projection.Render(state, v1alpha1.Projection{Keys: []string{"*"}})
-	if problem != nil {
+	if problem != nil && problem.Reason != v1alpha1.ReasonTooLarge {
+		return nil, problem
+	} else if problem != nil {
 		return nil, fmt.Errorf("the keys of %s pass the 1 MiB that a ConfigMap holds: split them between projections", state.Name)
 	}
 	return &corev1.ConfigMap{

@@ -40,21 +40,30 @@ func interruptible(parent context.Context) (context.Context, context.CancelFunc)
 // bounded makes run the body of a command that ends by itself, and adds --timeout.
 // Input is read before, in PreRunE, so that a slow pipe does not count.
 func (a *app) bounded(cmd *cobra.Command, run action) *cobra.Command {
-	cmd.Flags().DurationVar(&a.timeout, "timeout", defaultTimeout, "How long to keep trying; 0 means for ever")
+	a.addTimeoutFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if a.timeout < 0 {
-			return usagef("--timeout must not be negative")
-		}
-		ctx, stop := interruptible(cmd.Context())
-		defer stop()
-		if a.timeout > 0 {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, a.timeout)
-			defer cancel()
-		}
-		return run(ctx, args)
+		return a.withTimeout(cmd.Context(), func(ctx context.Context) error { return run(ctx, args) })
 	}
 	return cmd
+}
+
+func (a *app) addTimeoutFlag(cmd *cobra.Command) {
+	cmd.Flags().DurationVar(&a.timeout, "timeout", defaultTimeout, "How long to keep trying; 0 means for ever")
+}
+
+// withTimeout runs work that --timeout and a signal end.
+func (a *app) withTimeout(ctx context.Context, run func(context.Context) error) error {
+	if a.timeout < 0 {
+		return usagef("--timeout must not be negative")
+	}
+	ctx, stop := interruptible(ctx)
+	defer stop()
+	if a.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, a.timeout)
+		defer cancel()
+	}
+	return run(ctx)
 }
 
 // allowTimeFor lengthens the default timeout of a command that moves many bytes. Call it in PreRunE.

@@ -2,11 +2,13 @@ package dirsync
 
 import (
 	"crypto/rand"
+	"fmt"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/plugin/dirsync/volume"
 )
 
@@ -20,10 +22,14 @@ const slotTime = "20060102T150405Z"
 // pull updates files to match their keys.
 func (p *pass) pull() {
 	var removals, blocked, free []*change
-	planned := map[string]bool{}
+	planned, types := map[string]bool{}, (*engine.Snapshot)(p.snapshot).Object().Types()
 	for _, c := range p.pulls {
 		if c.remote == volume.Absent {
 			removals = append(removals, c)
+			continue
+		}
+		if err := types.Check(p.Prefix+c.path, string(c.content), nil); err != nil {
+			p.fail(c, fmt.Errorf("the key's value is not written to the file: %w", err))
 			continue
 		}
 		if err := p.tree.Obstacle(c.path, planned); err != nil && c.local == volume.Absent {

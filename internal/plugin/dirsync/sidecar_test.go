@@ -79,6 +79,19 @@ func TestARefusedFileStaysAndHoldsUpNoOther(t *testing.T) {
 	assert.Len(t, w.keys(t, "")["big"], 500_000)
 }
 
+func TestAValueThatBreaksItsTypeReachesNoFile(t *testing.T) {
+	w := newWorldWithSpec(t, v1alpha1.AppStateSpec{Types: []v1alpha1.KeyType{{Key: "*.json", Type: "JSON"}}, Defaults: contents{"a.json": "{"}}, contents{"a.json": "1"})
+	p := w.pod().start()
+	p.awaitFiles(contents{"a.json": "1"})
+	w.set(contents{"other": "x"}, "a.json")
+	p.awaitLog(`"Not synced" path=a.json err=.*not valid JSON`)
+	p.awaitFiles(contents{"a.json": "1", "other": "x"})
+	assert.ErrorContains(t, w.pod().once(), `"a.json" is not synced`)
+
+	w.set(contents{"a.json": "2"})
+	p.awaitFiles(contents{"a.json": "2", "other": "x"})
+}
+
 func TestAnIdleSyncWritesNothing(t *testing.T) {
 	w := newWorld(t, contents{"a": "1", "a/b": "clash", "../x": "no path"})
 	p := w.pod()

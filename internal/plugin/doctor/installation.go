@@ -42,6 +42,7 @@ var policies = map[string]int{
 	"appstate-shared-manager": 1,
 	"appstate-spec":           3,
 	"appstate-state":          2,
+	"appstate-types":          1,
 }
 
 var apiPackage = reflect.TypeFor[v1alpha1.AppState]().PkgPath()

@@ -18,6 +18,7 @@ import (
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/lsm"
+	"github.com/appstate-dev/appstate/internal/outcome"
 	"github.com/appstate-dev/appstate/internal/plugin/objects"
 	"github.com/appstate-dev/appstate/internal/state"
 )
@@ -73,11 +74,9 @@ func (im *Import) requestFor(object *v1alpha1.AppState, steps []Step) request {
 			}
 		}
 	}
-	if im.Prune {
-		// Admission lets only a commit replace all keys, and knows one by its rising sequence.
-		if r.Ledger = (&v1alpha1.Ledger{Sequence: math.MaxInt64}); object.Extensions != nil {
-			r.Extensions = &sequence{math.MaxInt64}
-		}
+	// Admission lets only a commit replace all keys or change a document, and knows one by its rising sequence.
+	if r.Ledger = (&v1alpha1.Ledger{Sequence: math.MaxInt64}); object.Extensions != nil {
+		r.Extensions = &sequence{math.MaxInt64}
 	}
 	if im.Adopt {
 		r.Spec.Projections = im.specWithProjection(object.Spec).Projections
@@ -102,7 +101,7 @@ func (im *Import) validate(ctx context.Context, o *objects.Client, present *stat
 	if err != nil {
 		return nil, err
 	}
-	if err := im.checkSize(present, steps); err != nil {
+	if err := im.checkLocally(present, steps); err != nil {
 		return nil, o.Fail("import into", im.Name, err)
 	}
 	body, err := json.Marshal(im.requestFor(object, steps))
@@ -129,9 +128,9 @@ func (im *Import) beingDeleted(o *objects.Client) error {
 	return fmt.Errorf("nothing was imported, since appstate %s/%s is being deleted: run this again when it has gone", o.Namespace, im.Name)
 }
 
-// checkSize makes the store's check of the limits, which a dry run of the API server leaves
+// checkLocally makes the store's checks of types and limits, which a dry run of the API server leaves
 // out. It does not use Put, whose limit for one transaction the steps may pass together.
-func (im *Import) checkSize(present *state.Object, steps []Step) error {
+func (im *Import) checkLocally(present *state.Object, steps []Step) error {
 	draft := present.AsPacked().Edit(state.TxInfoAt(time.Now()))
 	for _, s := range steps {
 		switch s.Action {
@@ -139,6 +138,9 @@ func (im *Import) checkSize(present *state.Object, steps []Step) error {
 		case Delete:
 			draft.Remove(draft.Keys.Get(s.Key))
 		default:
+			if err := present.Types().CheckWrite(s.Key, im.values[s.Key]); err != nil {
+				return outcome.ForKey(s.Key, outcome.Invalid(err))
+			}
 			var lasting format.Attributes
 			if current := draft.Keys.Get(s.Key); current != nil {
 				lasting = current.Lasting()

@@ -14,8 +14,8 @@ type AppStateSpecApplyConfiguration struct {
 	// defaults gives a key its value while data and binaryData have none. Deleting
 	// what an app wrote brings the default back. At most 10,000 keys.
 	Defaults map[string]string `json:"defaults,omitempty"`
-	// types restricts the values of up to 32 keys. The API server enforces it on
-	// data and defaults, for every writer.
+	// types has up to 32 entries that restrict the values of keys. Every entry that
+	// matches a key applies. A value that breaks one reaches no ConfigMap.
 	Types []KeyTypeApplyConfiguration `json:"types,omitempty"`
 	// projections lists up to 16 ConfigMaps that the controller keeps filled with
 	// chosen keys and fields.

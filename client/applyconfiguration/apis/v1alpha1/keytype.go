@@ -4,24 +4,31 @@ package v1alpha1
 
 import (
 	apisv1alpha1 "github.com/appstate-dev/appstate/apis/v1alpha1"
+	runtime "k8s.io/apimachinery/pkg/runtime"
 )
 
 // KeyTypeApplyConfiguration represents a declarative configuration of the KeyType type for use
 // with apply.
 //
-// KeyType restricts the value of one key.
+// KeyType restricts the values of some keys.
 type KeyTypeApplyConfiguration struct {
-	// key is the exact name of the key.
+	// key is the name of a key, or a glob. "*" does not cross "/", and "**" does.
 	Key *string `json:"key,omitempty"`
-	// type is String (the default: any value), Integer (decimal, 64 bits) or
-	// Boolean (true or false).
+	// type is String (the default: any value), Integer (decimal, 64 bits), Number,
+	// Boolean (true or false), Duration (such as 30s), JSON or YAML.
 	Type *apisv1alpha1.ValueType `json:"type,omitempty"`
 	// enum lists the only values allowed: up to 64, of up to 256 characters each.
 	Enum []string `json:"enum,omitempty"`
-	// minimum is the least value of an Integer.
+	// pattern is a regular expression in RE2's syntax, of up to 256 characters, that
+	// must match the value. Without ^ and $ it may match any part.
+	Pattern *string `json:"pattern,omitempty"`
+	// minimum is the least value of an Integer or a Number. It is a whole number.
 	Minimum *int64 `json:"minimum,omitempty"`
-	// maximum is the greatest value of an Integer.
+	// maximum is the greatest value of an Integer or a Number. It is a whole number.
 	Maximum *int64 `json:"maximum,omitempty"`
+	// schema is a JSON Schema of up to 128 KiB that a JSON or YAML document must fit.
+	// Formats are asserted, and a $ref must stay within the schema.
+	Schema *runtime.RawExtension `json:"schema,omitempty"`
 	// readOnly means that only the key's default counts: no writer can override it.
 	ReadOnly *bool `json:"readOnly,omitempty"`
 }
@@ -58,6 +65,14 @@ func (b *KeyTypeApplyConfiguration) WithEnum(values ...string) *KeyTypeApplyConf
 	return b
 }
 
+// WithPattern sets the Pattern field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Pattern field is set to the value of the last call.
+func (b *KeyTypeApplyConfiguration) WithPattern(value string) *KeyTypeApplyConfiguration {
+	b.Pattern = &value
+	return b
+}
+
 // WithMinimum sets the Minimum field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the Minimum field is set to the value of the last call.
@@ -71,6 +86,14 @@ func (b *KeyTypeApplyConfiguration) WithMinimum(value int64) *KeyTypeApplyConfig
 // If called multiple times, the Maximum field is set to the value of the last call.
 func (b *KeyTypeApplyConfiguration) WithMaximum(value int64) *KeyTypeApplyConfiguration {
 	b.Maximum = &value
+	return b
+}
+
+// WithSchema sets the Schema field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Schema field is set to the value of the last call.
+func (b *KeyTypeApplyConfiguration) WithSchema(value runtime.RawExtension) *KeyTypeApplyConfiguration {
+	b.Schema = &value
 	return b
 }
 

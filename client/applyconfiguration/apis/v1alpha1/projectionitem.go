@@ -15,8 +15,11 @@ type ProjectionItemApplyConfiguration struct {
 	As *string `json:"as,omitempty"`
 	// source is Key (the default) for the value of key, or Leader for the leader record.
 	Source *apisv1alpha1.ItemSource `json:"source,omitempty"`
-	// key is the exact name of the key to take. It is required unless source is Leader.
+	// key is the exact name of the key to take.
 	Key *string `json:"key,omitempty"`
+	// prefix takes the keys that start with it, as one JSON object whose names lack the
+	// prefix. Values are strings, unless spec.types makes them numbers, booleans or documents.
+	Prefix *string `json:"prefix,omitempty"`
 	// field is a JSON Pointer, such as /db/host, into the value. A scalar is
 	// projected as it was written, an object or a list as JSON. Without field the
 	// whole value is projected. At most 512 characters.
@@ -28,9 +31,9 @@ type ProjectionItemApplyConfiguration struct {
 	// document picks one of several YAML documents for field, counting from 0. Empty
 	// ones do not count. Without it, a second document is an error.
 	Document *int32 `json:"document,omitempty"`
-	// required makes an absent key or field an error, and the ConfigMap keeps its
-	// last content. By default the item is left out, with a warning if only the
-	// field is absent.
+	// required makes an absent key or field, or a prefix without keys, an error, and the
+	// ConfigMap keeps its last content. By default the item is left out, with a warning
+	// if only the field is absent, and a prefix without keys gives {}.
 	Required *bool `json:"required,omitempty"`
 }
 
@@ -61,6 +64,14 @@ func (b *ProjectionItemApplyConfiguration) WithSource(value apisv1alpha1.ItemSou
 // If called multiple times, the Key field is set to the value of the last call.
 func (b *ProjectionItemApplyConfiguration) WithKey(value string) *ProjectionItemApplyConfiguration {
 	b.Key = &value
+	return b
+}
+
+// WithPrefix sets the Prefix field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Prefix field is set to the value of the last call.
+func (b *ProjectionItemApplyConfiguration) WithPrefix(value string) *ProjectionItemApplyConfiguration {
+	b.Prefix = &value
 	return b
 }
 

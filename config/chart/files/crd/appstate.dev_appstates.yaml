@@ -420,16 +420,22 @@ spec:
                             type: string
                           key:
                             description: key is the exact name of the key to take.
-                              It is required unless source is Leader.
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                          prefix:
+                            description: |-
+                              prefix takes the keys that start with it, as one JSON object whose names lack the
+                              prefix. Values are strings, unless spec.types makes them numbers, booleans or documents.
                             maxLength: 512
                             minLength: 1
                             type: string
                           required:
                             default: false
                             description: |-
-                              required makes an absent key or field an error, and the ConfigMap keeps its
-                              last content. By default the item is left out, with a warning if only the
-                              field is absent.
+                              required makes an absent key or field, or a prefix without keys, an error, and the
+                              ConfigMap keeps its last content. By default the item is left out, with a warning
+                              if only the field is absent, and a prefix without keys gives {}.
                             type: boolean
                           source:
                             default: Key
@@ -444,8 +450,13 @@ spec:
                         - as
                         type: object
                         x-kubernetes-validations:
-                        - message: 'give either key or source: Leader'
-                          rule: has(self.key) == (self.source == 'Key')
+                        - message: 'give one of key, prefix and source: Leader'
+                          rule: '[has(self.key), has(self.prefix), self.source ==
+                            ''Leader''].exists_one(given, given)'
+                        - fieldPath: .field
+                          message: a prefix has no fields
+                          rule: '!has(self.prefix) || !has(self.field) || size(self.field)
+                            == 0'
                         - fieldPath: .as
                           message: a ConfigMap key must not be '.' or start with '..'
                           rule: self.__as__ != '.' && !self.__as__.startsWith('..')
@@ -508,10 +519,10 @@ spec:
                 type: boolean
               types:
                 description: |-
-                  types restricts the values of up to 32 keys. The API server enforces it on
-                  data and defaults, for every writer.
+                  types has up to 32 entries that restrict the values of keys. Every entry that
+                  matches a key applies. A value that breaks one reaches no ConfigMap.
                 items:
-                  description: KeyType restricts the value of one key.
+                  description: KeyType restricts the values of some keys.
                   properties:
                     enum:
                       description: 'enum lists the only values allowed: up to 64,
@@ -524,49 +535,76 @@ spec:
                       type: array
                       x-kubernetes-list-type: atomic
                     key:
-                      description: key is the exact name of the key.
+                      description: key is the name of a key, or a glob. "*" does not
+                        cross "/", and "**" does.
                       maxLength: 512
                       minLength: 1
                       type: string
                     maximum:
-                      description: maximum is the greatest value of an Integer.
+                      description: maximum is the greatest value of an Integer or
+                        a Number. It is a whole number.
                       format: int64
                       type: integer
                       x-kubernetes-validations:
                       - message: must be a whole number
                         rule: self <= 9223372036854775807
                     minimum:
-                      description: minimum is the least value of an Integer.
+                      description: minimum is the least value of an Integer or a Number.
+                        It is a whole number.
                       format: int64
                       type: integer
                       x-kubernetes-validations:
                       - message: must be a whole number
                         rule: self <= 9223372036854775807
+                    pattern:
+                      description: |-
+                        pattern is a regular expression in RE2's syntax, of up to 256 characters, that
+                        must match the value. Without ^ and $ it may match any part.
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a regular expression
+                        rule: '''''.matches(self) in [true, false]'
                     readOnly:
                       default: false
                       description: 'readOnly means that only the key''s default counts:
                         no writer can override it.'
                       type: boolean
+                    schema:
+                      description: |-
+                        schema is a JSON Schema of up to 128 KiB that a JSON or YAML document must fit.
+                        Formats are asserted, and a $ref must stay within the schema.
+                      type: object
+                      x-kubernetes-map-type: atomic
+                      x-kubernetes-preserve-unknown-fields: true
                     type:
                       default: String
                       description: |-
-                        type is String (the default: any value), Integer (decimal, 64 bits) or
-                        Boolean (true or false).
+                        type is String (the default: any value), Integer (decimal, 64 bits), Number,
+                        Boolean (true or false), Duration (such as 30s), JSON or YAML.
                       enum:
                       - String
                       - Integer
+                      - Number
                       - Boolean
+                      - Duration
+                      - JSON
+                      - YAML
                       maxLength: 16
                       type: string
                   required:
                   - key
                   type: object
                   x-kubernetes-validations:
-                  - message: 'minimum and maximum need type: Integer'
-                    rule: self.type == 'Integer' || !has(self.minimum) && !has(self.maximum)
+                  - message: 'minimum and maximum need type: Integer or Number'
+                    rule: self.type in ['Integer', 'Number'] || !has(self.minimum)
+                      && !has(self.maximum)
                   - message: minimum must not be above maximum
                     rule: '!has(self.minimum) || !has(self.maximum) || self.minimum
                       <= self.maximum'
+                  - message: 'schema needs type: JSON or YAML'
+                    rule: self.type in ['JSON', 'YAML'] || !has(self.schema)
                 maxItems: 32
                 type: array
                 x-kubernetes-list-map-keys:
@@ -587,35 +625,6 @@ spec:
                 - message: must be a whole number of bytes, such as 64Ki or 1Mi
                   rule: 'type(self) == int ? self >= 0 : self.matches(''^[0-9]{1,18}([KMGTPE]i|[kMGTPE])?$'')'
             type: object
-            x-kubernetes-validations:
-            - fieldPath: .defaults
-              message: a default is not in the enum that spec.types gives its key
-              rule: '!has(self.types) || !has(self.defaults) || self.types.all(t,
-                !has(t.enum) || !(t.key in self.defaults) || self.defaults[t.key]
-                in t.enum)'
-            - fieldPath: .defaults
-              message: the default of a key of type Boolean must be true or false
-              rule: '!has(self.types) || !has(self.defaults) || self.types.all(t,
-                t.type != ''Boolean'' || !(t.key in self.defaults) || self.defaults[t.key]
-                in [''true'', ''false''])'
-            - fieldPath: .defaults
-              message: the default of a key of type Integer must be a decimal 64-bit
-                integer
-              rule: '!has(self.types) || !has(self.defaults) || self.types.all(t,
-                t.type != ''Integer'' || !(t.key in self.defaults) || int(self.defaults[t.key])
-                <= 9223372036854775807)'
-            - fieldPath: .defaults
-              message: a default is outside the minimum and maximum that spec.types
-                gives its key
-              rule: '!has(self.types) || !has(self.defaults) || self.types.all(t,
-                !has(t.minimum) && !has(t.maximum) || !(t.key in self.defaults) ||
-                (!has(t.minimum) || int(self.defaults[t.key]) >= t.minimum) && (!has(t.maximum)
-                || int(self.defaults[t.key]) <= t.maximum))'
-            - fieldPath: .types
-              message: the API server cannot check a packed key, so spec.types must
-                not name one
-              rule: '!has(self.types) || !has(self.packed) || self.types.all(t, t.key.startsWith(''.appstate/'')
-                || self.packed.all(p, !t.key.startsWith(p)))'
           status:
             description: |-
               status is what the controller last observed. It trails constant writes by up
@@ -766,38 +775,6 @@ spec:
         - message: 'ledger must not be removed: use kubectl apply or patch, since
             replace would wipe the stored state'
           rule: '!has(oldSelf.ledger) || has(self.ledger)'
-        - fieldPath: .data
-          message: a key that spec.types marks readOnly must not be in data or binaryData
-          rule: '!has(self.spec) || !has(self.spec.types) || self.spec.types.all(t,
-            !has(t.readOnly) || !t.readOnly || !(t.key in self.data || has(self.binaryData)
-            && t.key in self.binaryData))'
-        - fieldPath: .data
-          message: a value is not in the enum that spec.types gives its key
-          rule: '!has(self.spec) || !has(self.spec.types) || self.spec.types.all(t,
-            !has(t.enum) || !(t.key in self.data) || self.data[t.key] in t.enum)'
-        - fieldPath: .data
-          message: a key of type Boolean in spec.types must be true or false
-          rule: '!has(self.spec) || !has(self.spec.types) || self.spec.types.all(t,
-            t.type != ''Boolean'' || !(t.key in self.data) || self.data[t.key] in
-            [''true'', ''false''])'
-        - fieldPath: .data
-          message: a key of type Integer in spec.types must be a decimal 64-bit integer
-          rule: '!has(self.spec) || !has(self.spec.types) || self.spec.types.all(t,
-            t.type != ''Integer'' || !(t.key in self.data) || int(self.data[t.key])
-            <= 9223372036854775807)'
-        - fieldPath: .data
-          message: a value is outside the minimum and maximum that spec.types gives
-            its key
-          rule: '!has(self.spec) || !has(self.spec.types) || self.spec.types.all(t,
-            !has(t.minimum) && !has(t.maximum) || !(t.key in self.data) || (!has(t.minimum)
-            || int(self.data[t.key]) >= t.minimum) && (!has(t.maximum) || int(self.data[t.key])
-            <= t.maximum))'
-        - fieldPath: .binaryData
-          message: a key with an enum or of type Integer or Boolean in spec.types
-            must not be in binaryData
-          rule: '!has(self.spec) || !has(self.spec.types) || !has(self.binaryData)
-            || self.spec.types.all(t, !(t.key in self.binaryData) || t.type == ''String''
-            && !has(t.enum))'
         - message: 'extensions must not be removed, or packed keys and locks would
             be lost: patch the AppState, or upgrade the client that updates it'
           rule: '!has(oldSelf.extensions) || has(self.extensions)'
@@ -819,12 +796,6 @@ spec:
             || has(oldSelf.extensions) && self.extensions.sequence > oldSelf.extensions.sequence
             || self.binaryData.all(k, has(oldSelf.binaryData) && k in oldSelf.binaryData
             || k.startsWith(''.appstate/'') || self.extensions.packed.all(p, !k.startsWith(p)))'
-        - fieldPath: .spec.types
-          message: 'spec.types cannot check a key that is still packed: run kubectl
-            appstate compact first'
-          rule: '!has(self.extensions) || !has(self.extensions.packed) || !has(self.spec)
-            || !has(self.spec.types) || self.spec.types.all(t, t.key.startsWith(''.appstate/'')
-            || self.extensions.packed.all(p, !t.key.startsWith(p)))'
         - fieldPath: .extensions.packed
           message: only a prefix in spec.packed can be packed
           rule: '!has(self.extensions) || !has(self.extensions.packed) || self.extensions.packed.all(p,

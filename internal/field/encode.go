@@ -3,7 +3,6 @@ package field
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,7 +30,7 @@ func (d *Document) encode(out *bytes.Buffer, node *yaml.Node, depth int) error {
 		err = encodeScalar(out, node)
 	}
 	if err == nil && out.Len() > maxResultBytes {
-		return errors.New("the field is over 1 MiB as JSON")
+		return errTooLarge
 	}
 	return err
 }

@@ -19,7 +19,7 @@ var (
 	jsonMistakes = []mistake{
 		{regexp.MustCompile(`,\s*[\]}]$`), "remove the comma before the closing bracket"},
 		{regexp.MustCompile("(?m)^`$"), fence.advice},
-		{regexp.MustCompile(`/$`), "JSON has no comments, unless the item has format: JSON"},
+		{regexp.MustCompile(`/$`), "JSON has no comments; only an item with format: JSON allows them"},
 	}
 	fence         = mistake{regexp.MustCompile("(?m)^```"), "remove the Markdown fence"}
 	pasteMistakes = []mistake{

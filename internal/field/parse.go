@@ -31,7 +31,13 @@ const (
 	maxResultBytes = 1 << 20
 )
 
-var errTooDeep = fmt.Errorf("it nests deeper than %d levels", maxDepth)
+var (
+	errTooDeep      = fmt.Errorf("it nests deeper than %d levels", maxDepth)
+	errTooManyNodes = fmt.Errorf("it has more than %d names and values", maxJSONNodes)
+	errTooLarge     = errors.New("it is over 1 MiB as JSON")
+)
+
+func givenTwice(name string) error { return fmt.Errorf("one object has the name %.64q twice", name) }
 
 // meantAsJSON matches the start of text that must not get a second chance as
 // YAML, which would take a comment or a forgotten quote for part of a value.
@@ -75,12 +81,14 @@ func SyntaxOf(item v1alpha1.ProjectionItem) Syntax {
 // Parse reads a value in UTF-8 or, after a byte-order mark, in UTF-16. It must hold an
 // object, a list or nothing.
 func (s Syntax) Parse(value []byte) (*Document, error) {
-	decoded, err := textfile.Decode(value)
+	text, err := decode(value)
 	if err != nil {
-		return nil, fmt.Errorf("it is not text: save it as UTF-8 (%w)", err)
+		return nil, err
 	}
-	root, err := s.parse([]byte(decoded))
+	root, err := s.parse(text)
 	switch {
+	case errors.As(err, new(secondDocument)):
+		return nil, fmt.Errorf("%w: pick one with the item's document", err)
 	case err != nil:
 		return nil, err
 	case root == nil || isNull(root):
@@ -89,6 +97,21 @@ func (s Syntax) Parse(value []byte) (*Document, error) {
 		return nil, errors.New("it is plain text, not a JSON or YAML object or list: for TOML, Properties or INI, set the item's format")
 	}
 	return &Document{root: root}, nil
+}
+
+func decode(value []byte) ([]byte, error) {
+	text, err := textfile.Decode(value)
+	if err != nil {
+		return nil, fmt.Errorf("it is not text: save it as UTF-8 (%w)", err)
+	}
+	return []byte(text), nil
+}
+
+// secondDocument is the line at which one starts, where only one is expected.
+type secondDocument int
+
+func (line secondDocument) Error() string {
+	return fmt.Sprintf("a second YAML document starts at line %d", int(line))
 }
 
 // lineEnds makes a value that spans lines the same, however its file was saved.
@@ -175,7 +198,7 @@ func parseYAML(text []byte, wanted int) (*yaml.Node, error) {
 			return nil, fmt.Errorf("it is not valid YAML: %.200s%s", strings.TrimPrefix(err.Error(), "yaml: "), advise(yamlMistakes, text))
 		case len(document.Content) == 0 || isNull(document.Content[0]):
 		case root != nil && wanted == 0:
-			return nil, fmt.Errorf("a second YAML document starts at line %d: pick one with the item's document", document.Line)
+			return nil, secondDocument(document.Line)
 		default:
 			if count++; count == max(wanted, 1) {
 				root = document.Content[0]
@@ -190,10 +213,8 @@ func parseYAML(text []byte, wanted int) (*yaml.Node, error) {
 // parseJSON builds the tree that parseYAML would. The YAML parser cannot do it:
 // it refuses some valid JSON, such as surrogate pairs and long keys.
 func parseJSON(text []byte) (*yaml.Node, error) {
-	var syntax *json.SyntaxError
-	if err := json.Unmarshal(text, new(json.RawMessage)); errors.As(err, &syntax) {
-		read := text[:syntax.Offset]
-		return nil, fmt.Errorf("it is not valid JSON: line %d: %w%s", lineAt(read, max(0, len(read)-1)), err, advise(jsonMistakes, read))
+	if err := checkJSON(text); err != nil {
+		return nil, err
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
@@ -218,7 +239,20 @@ func parseJSON(text []byte) (*yaml.Node, error) {
 			open = append(open, node)
 		}
 	}
-	return nil, fmt.Errorf("it has more than %d names and values", maxJSONNodes)
+	return nil, errTooManyNodes
+}
+
+func checkJSON(text []byte) error {
+	if json.Valid(text) {
+		return nil
+	}
+	var syntax *json.SyntaxError
+	err := json.Unmarshal(text, new(json.RawMessage))
+	if !errors.As(err, &syntax) {
+		return err
+	}
+	read := text[:syntax.Offset]
+	return fmt.Errorf("it is not valid JSON: line %d: %w%s", lineAt(read, max(0, len(read)-1)), err, advise(jsonMistakes, read))
 }
 
 func jsonNode(token json.Token) *yaml.Node {

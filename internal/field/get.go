@@ -97,7 +97,7 @@ func (d *Document) members(object *yaml.Node, wanted func(string) bool, depth in
 		case checkTag(key) != nil:
 			return nil, checkTag(key)
 		case seen[key.Value]:
-			return nil, fmt.Errorf("one object has the name %.64q twice", key.Value)
+			return nil, givenTwice(key.Value)
 		default:
 			// Hashing a long name is work too, and an alias can repeat it.
 			d.steps += len(key.Value) / 64

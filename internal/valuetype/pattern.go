@@ -1,0 +1,75 @@
+package valuetype
+
+import (
+	"fmt"
+	"regexp"
+	"regexp/syntax"
+
+	"k8s.io/utils/lru"
+)
+
+const (
+	// maxPatternSize bounds a regular expression with its repeats written out.
+	maxPatternSize = 10_000
+	// matchesInAStep is how many pairs of a byte and a part of a pattern take one step.
+	matchesInAStep = 100
+)
+
+// compiled keeps patterns and schemas by their text, since each new state of an AppState has its own copy of spec.
+var compiled = lru.New(256)
+
+// remember returns the result of compile, which it calls only if it does not know the key.
+func remember[K ~string, V pattern | schema](key K, compile func() (*V, error)) (*V, error) {
+	type result struct {
+		value *V
+		err   error
+	}
+	if known, ok := compiled.Get(key); ok {
+		return known.(result).value, known.(result).err
+	}
+	value, err := compile()
+	compiled.Add(key, result{value, err})
+	return value, err
+}
+
+// pattern is a regular expression whose cost is known.
+type pattern struct {
+	*regexp.Regexp
+	size int
+}
+
+type patternText string
+
+func patternOf(text string) (*pattern, error) {
+	return remember(patternText(text), func() (*pattern, error) { return compilePattern(text) })
+}
+
+func compilePattern(text string) (*pattern, error) {
+	tree, err := syntax.Parse(text, syntax.Perl)
+	if err != nil {
+		return nil, err
+	}
+	p := &pattern{size: expandedSize(tree)}
+	if p.size > maxPatternSize {
+		return nil, fmt.Errorf("the pattern %.100s has over %d parts with its repeats written out", text, maxPatternSize)
+	}
+	p.Regexp, err = regexp.Compile(text)
+	return p, err
+}
+
+func expandedSize(tree *syntax.Regexp) int {
+	size := 1
+	if tree.Op == syntax.OpLiteral {
+		size = len(tree.Rune)
+	}
+	for _, sub := range tree.Sub {
+		size += expandedSize(sub)
+	}
+	if tree.Op == syntax.OpRepeat {
+		size *= max(tree.Min, tree.Max, 1)
+	}
+	return size
+}
+
+// steps bounds the work of matching a text.
+func (p *pattern) steps(text string) int { return 1 + len(text)*p.size/matchesInAStep }
