@@ -26,17 +26,16 @@ const (
 	// and watches skip them unless asked for this prefix.
 	ReservedPrefix = ".appstate/"
 
-	// FieldManager is the name under which to update and patch state. Flux removes
-	// fields that belong to a manager whose name starts with "kubectl". For a
-	// server-side apply, give each writer a name of its own instead: an apply removes
-	// the keys that were applied under its name before.
+	// FieldManager is the name under which the library writes. Give any other writer a name
+	// of its own, which keeps its keys in folders from being packed. Flux removes the fields
+	// of a manager whose name starts with "kubectl".
 	FieldManager = "appstate"
 )
 
 // AppState is state that the replicas of an application share. A key's value is
 // its entry in data or binaryData, or else its entry in spec.defaults. The whole
-// object is limited to 1.4 MiB, and the keys under the prefixes in spec.packed, which
-// are kept outside data, to 64 MiB. It is no place for secrets.
+// object is limited to 1.4 MiB, and the packed keys, which are kept outside
+// data, to 64 MiB. Keys with a "/" are packed once they grow. It is no place for secrets.
 //
 // +genclient
 // +kubebuilder:object:root=true
@@ -60,9 +59,9 @@ const (
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.ledger) || has(self.ledger)",message="ledger must not be removed: use kubectl apply or patch, since replace would wipe the stored state"
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.extensions) || has(self.extensions)",message="extensions must not be removed, or packed keys and locks would be lost: patch the AppState, or upgrade the client that updates it"
 // +kubebuilder:validation:XValidation:rule="!has(self.extensions) || !has(self.extensions.packed) || has(self.ledger) && self.ledger.sequence == self.extensions.sequence",message="this AppState has packed keys, which this writer does not know: upgrade it"
-// +kubebuilder:validation:XValidation:rule="!has(self.extensions) || !has(self.extensions.packed) || has(oldSelf.extensions) && self.extensions.sequence > oldSelf.extensions.sequence || self.data == oldSelf.data || self.data.all(k, k in oldSelf.data || k.startsWith('.appstate/') || self.extensions.packed.all(p, !k.startsWith(p)))",message="a key under a packed prefix must not be in data: write it with kubectl appstate set",fieldPath=".data"
-// +kubebuilder:validation:XValidation:rule="!has(self.extensions) || !has(self.extensions.packed) || !has(self.binaryData) || has(oldSelf.extensions) && self.extensions.sequence > oldSelf.extensions.sequence || self.binaryData.all(k, has(oldSelf.binaryData) && k in oldSelf.binaryData || k.startsWith('.appstate/') || self.extensions.packed.all(p, !k.startsWith(p)))",message="a key under a packed prefix must not be in binaryData: write it with kubectl appstate set",fieldPath=".binaryData"
-// +kubebuilder:validation:XValidation:rule="!has(self.extensions) || !has(self.extensions.packed) || self.extensions.packed.all(p, has(oldSelf.extensions) && has(oldSelf.extensions.packed) && p in oldSelf.extensions.packed || has(self.spec) && has(self.spec.packed) && p in self.spec.packed)",message="only a prefix in spec.packed can be packed",fieldPath=".extensions.packed"
+// +kubebuilder:validation:XValidation:rule="!has(self.extensions) || !has(self.extensions.packed) || has(oldSelf.extensions) && self.extensions.sequence > oldSelf.extensions.sequence || self.data == oldSelf.data || self.data.all(k, k in oldSelf.data || k.startsWith('.appstate/') || self.extensions.packed.all(p, p == '.appstate/folders' ? !k.contains('/') : !k.startsWith(p)))",message="a key in a packed folder or under a packed prefix must not be in data: write it with kubectl appstate set",fieldPath=".data"
+// +kubebuilder:validation:XValidation:rule="!has(self.extensions) || !has(self.extensions.packed) || !has(self.binaryData) || has(oldSelf.extensions) && self.extensions.sequence > oldSelf.extensions.sequence || self.binaryData.all(k, has(oldSelf.binaryData) && k in oldSelf.binaryData || k.startsWith('.appstate/') || self.extensions.packed.all(p, p == '.appstate/folders' ? !k.contains('/') : !k.startsWith(p)))",message="a key in a packed folder or under a packed prefix must not be in binaryData: write it with kubectl appstate set",fieldPath=".binaryData"
+// +kubebuilder:validation:XValidation:rule="!has(self.extensions) || !has(self.extensions.packed) || self.extensions.packed.all(p, has(oldSelf.extensions) && has(oldSelf.extensions.packed) && p in oldSelf.extensions.packed || (has(self.spec) && has(self.spec.packed) ? p in self.spec.packed : p == '.appstate/folders'))",message="only a prefix in spec.packed can be packed",fieldPath=".extensions.packed"
 type AppState struct {
 	metav1.TypeMeta `json:",inline"`
 	// metadata is the standard object metadata. The name has at most 63 characters.

@@ -7,6 +7,9 @@ const (
 	MaxPackedBytes = 64 << 20
 	// MaxPackedWriteBytes is 16 MiB: the most that the packed values of one transaction add up to.
 	MaxPackedWriteBytes = 16 << 20
+
+	// PackedFolders stands, in Extensions.Packed, for every key that has a "/". No prefix can have this text.
+	PackedFolders = ReservedPrefix + "folders"
 )
 
 // Extensions is the state of packed keys, sessions, key attributes and receipts. Only the client
@@ -53,6 +56,7 @@ type Extensions struct {
 	Revisions string `json:"revisions,omitempty"`
 
 	// packed lists the prefixes whose keys are packed now. It follows spec.packed.
+	// The entry .appstate/folders stands for every key that has a "/".
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=8

@@ -29,6 +29,7 @@ type AppStateSpec struct {
 	// packed lists up to 8 prefixes, of up to 64 characters, whose keys are kept in
 	// compressed segments instead of data. A write to them costs the same at any size,
 	// but kubectl get and patch do not see them. "" is every key but the reserved ones.
+	// Unset, the keys that have a "/" are packed once they pass 32 KiB together. [] packs none.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=8

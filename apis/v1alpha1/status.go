@@ -22,6 +22,9 @@ const (
 // has moved the keys yet.
 const ReasonMovePending = "MovePending"
 
+// ReasonFoldersPacked is that of the event which says that the keys in folders have packed themselves.
+const ReasonFoldersPacked = "FoldersPacked"
+
 // ReasonInvalidType is a reason of ConditionTypesEnforced, and ReasonInvalidValue is the other.
 // It means that an entry of spec.types has a malformed glob, or a schema that cannot be used.
 const ReasonInvalidType = "InvalidType"
@@ -91,10 +94,15 @@ type AppStateStatus struct {
 	Size string `json:"size,omitempty"`
 
 	// packedSize is the rounded size of the packed keys and their values, such as 12Ki.
-	// The limit is 64 MiB. It is absent while no prefix is packed.
+	// The limit is 64 MiB. It is absent while no key is packed.
 	// +optional
 	// +kubebuilder:validation:MaxLength=16
 	PackedSize string `json:"packedSize,omitempty"`
+
+	// foldersPacked is true once the keys that have a "/" have packed themselves. kubectl get
+	// and patch then no longer see them.
+	// +optional
+	FoldersPacked bool `json:"foldersPacked,omitempty"`
 
 	// writeRate is about how many bytes a second all writers have lately added to etcd,
 	// such as 12Ki. It is absent while the AppState is quiet. See spec.writeBudget.

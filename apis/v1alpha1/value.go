@@ -15,7 +15,9 @@ var ErrValueUnknown = errors.New("the key is packed, so the AppState alone canno
 //
 // It shows the object as it is stored, where a key with a TTL stays until a commit removes it.
 func (s *AppState) Value(key string) (value []byte, found bool, err error) {
-	covers := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
+	covers := func(prefix string) bool {
+		return strings.HasPrefix(key, prefix) || prefix == PackedFolders && strings.Contains(key, "/")
+	}
 	if s.Extensions != nil && slices.ContainsFunc(s.Extensions.Packed, covers) && !covers(ReservedPrefix) {
 		return nil, false, fmt.Errorf("%.520q: %w", key, ErrValueUnknown)
 	}

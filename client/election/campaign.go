@@ -114,7 +114,7 @@ func (c *candidate) round(ctx context.Context, m *lease.Monitor, once bool) (*Te
 		seen, snapshot := m.Latest(), engine.Of(c.st).Snapshot()
 		if c.vacant(seen.Lease) || c.remaining(seen, snapshot.Object().Leader) <= 0 {
 			var err error
-			if snapshot, err = engine.Of(c.st).Refresh(ctx); err != nil {
+			if snapshot, err = engine.Of(c.st).Confirm(ctx); err != nil {
 				return nil, err
 			}
 		} else if once && seen != first && seen.Lease.Nonce() != "" {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/lease"
 )
 
@@ -74,7 +75,7 @@ func observe(ctx context.Context, st *store.Store, yield func(Leader) bool) erro
 	// The record comes first: a leader that it names has taken the Lease before.
 	// The watch is replaced even if that read fails, or a silent one would stay.
 	resync := func(refreshing context.Context) error {
-		_, err := st.Refresh(refreshing)
+		_, err := engine.Of(st).Confirm(refreshing)
 		select {
 		case syncErr := <-m.Restart(ctx):
 			return cmp.Or(err, syncErr)

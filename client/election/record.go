@@ -30,12 +30,12 @@ func (r *record) claim(ctx context.Context) error {
 	err := retry(ctx, func() error {
 		sendErr := engine.Of(r.st).Patch(ctx, r.TakePatch)
 		// Even a refusal proves nothing, since an earlier copy may have landed.
-		snapshot, err := r.st.Refresh(ctx)
+		snapshot, err := engine.Of(r.st).Confirm(ctx)
 		switch {
 		case err != nil:
 			return err
-		case snapshot.CheckFence(store.Fence(r.Fence)) == nil:
-		case sendErr == nil || snapshot.UID() != r.Fence.UID || snapshot.Leader().Term != r.Fence.Term-1:
+		case snapshot.Object().CheckFence(r.Fence) == nil:
+		case sendErr == nil || snapshot.Object().Meta.UID != r.Fence.UID || snapshot.Object().Leader.Term != r.Fence.Term-1:
 			lost = errLostRace
 		default:
 			return sendErr

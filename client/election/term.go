@@ -127,7 +127,7 @@ func (t *Term) publish(ctx context.Context, name, address string) error {
 		err = retry(ctx, func() error { return t.record.publish(ctx, name, address) })
 		if err == nil || kube.Refused(err) {
 			// This shows the address in our snapshot, or else whether the fence was the cause.
-			_, refreshErr := t.st.Refresh(ctx)
+			_, refreshErr := engine.Of(t.st).Confirm(ctx)
 			err = errors.Join(err, refreshErr)
 		} else if ctx.Err() != nil {
 			err = outcome.WithLastFailure(ctx.Err(), err)
@@ -185,7 +185,7 @@ func (t *Term) serve(parent context.Context, work Work) (over, err error) {
 	t.resignedAtWork = t.resigned.Err() != nil
 	if errors.Is(err, store.ErrNotLeader) && t.Err() == nil {
 		// Another holder of the fence may have seen the loss before our watch.
-		_, _ = t.st.Refresh(ctx)
+		_, _ = engine.Of(t.st).Confirm(ctx)
 	}
 	return t.Err(), err
 }

@@ -67,7 +67,7 @@ func simulate(t *testing.T, test func(*testing.T, *shop)) {
 
 func (s *shop) state() locks.Sessions {
 	s.t.Helper()
-	snapshot, err := engine.Of(s.Store).Refresh(s.t.Context())
+	snapshot, err := engine.Of(s.Store).Confirm(s.t.Context())
 	require.NoError(s.t, err)
 	return snapshot.Object().Sessions
 }

@@ -59,7 +59,7 @@ func Members(ctx context.Context, st *store.Store, group string) iter.Seq2[[]Mem
 		)
 		err := outcome.Invalid(format.CheckName(group))
 		if err == nil {
-			snapshot, err = engine.Of(st).Refresh(ctx)
+			snapshot, err = engine.Of(st).Confirm(ctx)
 		}
 		for first := true; err == nil; first, snapshot = false, engine.Of(st).Snapshot() {
 			if members := membersOf(snapshot, group); first || !slices.EqualFunc(members, last, Member.equal) {

@@ -117,7 +117,7 @@ func (s *Session) serve(ctx context.Context, work func(context.Context, *Session
 	err = work(ctx, s)
 	if errors.Is(err, store.ErrNotLeader) && s.Err() == nil {
 		// Another holder of a fence may have seen the loss before our watch.
-		_, _ = s.st.Refresh(ctx)
+		_, _ = engine.Of(s.st).Confirm(ctx)
 	}
 	if lost = s.Err(); errors.Is(lost, sessions.ErrClosed) {
 		lost = nil

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/locks"
 	"github.com/appstate-dev/appstate/internal/state"
 )
@@ -126,7 +127,7 @@ func (c call) hold(ctx context.Context, record locks.Grant, work func(context.Co
 	err := work(ctx, &Partition{grant})
 	if errors.Is(err, store.ErrNotLeader) && grant.Err() == nil {
 		// Another holder of the fence may have seen the loss before our watch.
-		_, _ = c.st.Refresh(ctx)
+		_, _ = engine.Of(c.st).Confirm(ctx)
 	}
 	if err != nil && ctx.Err() == nil && grant.Err() == nil {
 		return err

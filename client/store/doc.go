@@ -30,8 +30,9 @@
 // A key is 1 to 512 bytes of UTF-8 without control characters. Its value is any
 // bytes: what an app wrote, or else its entry in spec.defaults. Keys under
 // ".appstate/" are reserved, and a prefix covers them only if it starts with
-// ".appstate/" itself. An AppState holds 10,000 keys and 1.4 MiB, and under the
-// prefixes in spec.packed another 100,000 keys and 64 MiB. A key can be made to
+// ".appstate/" itself. An AppState holds 10,000 keys and 1.4 MiB, and another
+// 100,000 keys and 64 MiB of packed keys. By default those are the keys that have a "/",
+// once they pass 32 KiB together. A key can be made to
 // expire with [TTL], or to end with a session with [Ephemeral].
 //
 // Package storetest has a store for unit tests that needs no cluster.

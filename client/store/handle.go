@@ -26,7 +26,7 @@ func newHandle(h *engine.Handle) handle { return handle{link: engine.NewLink(h),
 
 // Get returns a key's entry, or [ErrNotFound].
 func (h *handle) Get(ctx context.Context, key string) (Entry, error) {
-	o, err := h.engine.Read(ctx)
+	o, err := h.engine.Read(ctx, state.Reads{Keys: []string{key}})
 	if err != nil {
 		return Entry{}, err
 	}
@@ -36,7 +36,7 @@ func (h *handle) Get(ctx context.Context, key string) (Entry, error) {
 
 // List returns the entries whose keys start with prefix, sorted by key.
 func (h *handle) List(ctx context.Context, prefix string) ([]Entry, error) {
-	o, err := h.engine.Read(ctx)
+	o, err := h.engine.Read(ctx, state.Reads{Prefixes: []string{prefix}})
 	if err != nil {
 		return nil, err
 	}

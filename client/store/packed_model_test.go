@@ -171,7 +171,7 @@ func TestKeysBehaveLikeAMapThroughPackingMergingAndUnpacking(t *testing.T) {
 
 			packed, keys, bytes := engine.Of(fresh).Snapshot().Object().Keys.Packed, 0, 0
 			for key, entry := range m.entries {
-				if packed.Prefixes.Cover(key) && !entry.Default {
+				if packed.Packing.Covers(key) && !entry.Default {
 					keys, bytes = keys+1, bytes+len(key)+len(entry.Value)
 				}
 			}

@@ -7,6 +7,7 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/rest"
 
+	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/state"
 )
@@ -82,7 +83,7 @@ func (s *Store) Staleness() time.Duration { return s.engine.Staleness() }
 // finished before the call. If the AppState is gone, the snapshot is empty and
 // has no UID.
 func (s *Store) Refresh(ctx context.Context) (*Snapshot, error) {
-	snapshot, err := s.engine.Refresh(ctx)
+	snapshot, err := s.engine.Refresh(ctx, state.Reads{Prefixes: []string{"", v1alpha1.ReservedPrefix}})
 	return (*Snapshot)(snapshot), err
 }
 

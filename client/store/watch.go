@@ -49,7 +49,7 @@ type Changes struct {
 func (s *Store) Watch(ctx context.Context, prefix string) iter.Seq2[Changes, error] {
 	return func(yield func(Changes, error) bool) {
 		var last *state.Object
-		err := s.engine.Follow(ctx, func(snapshot *engine.Snapshot) bool {
+		err := s.engine.Follow(ctx, state.Reads{Prefixes: []string{prefix}}, func(snapshot *engine.Snapshot) bool {
 			first, before := last == nil, cmp.Or(last, state.Absent(""))
 			last = snapshot.Object()
 			changes := Changes{Events: diff(before, last, prefix), Snapshot: (*Snapshot)(snapshot), Replaced: !first && last.Meta.UID != before.Meta.UID}

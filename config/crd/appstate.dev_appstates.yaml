@@ -48,8 +48,8 @@ spec:
         description: |-
           AppState is state that the replicas of an application share. A key's value is
           its entry in data or binaryData, or else its entry in spec.defaults. The whole
-          object is limited to 1.4 MiB, and the keys under the prefixes in spec.packed, which
-          are kept outside data, to 64 MiB. It is no place for secrets.
+          object is limited to 1.4 MiB, and the packed keys, which are kept outside
+          data, to 64 MiB. Keys with a "/" are packed once they grow. It is no place for secrets.
         properties:
           apiVersion:
             description: |-
@@ -91,8 +91,9 @@ spec:
                 maxLength: 1048576
                 type: string
               packed:
-                description: packed lists the prefixes whose keys are packed now.
-                  It follows spec.packed.
+                description: |-
+                  packed lists the prefixes whose keys are packed now. It follows spec.packed.
+                  The entry .appstate/folders stands for every key that has a "/".
                 items:
                   maxLength: 64
                   type: string
@@ -335,6 +336,7 @@ spec:
                   packed lists up to 8 prefixes, of up to 64 characters, whose keys are kept in
                   compressed segments instead of data. A write to them costs the same at any size,
                   but kubectl get and patch do not see them. "" is every key but the reserved ones.
+                  Unset, the keys that have a "/" are packed once they pass 32 KiB together. [] packs none.
                 items:
                   maxLength: 64
                   type: string
@@ -699,6 +701,11 @@ spec:
                   stand still for its lease duration.
                 format: int64
                 type: integer
+              foldersPacked:
+                description: |-
+                  foldersPacked is true once the keys that have a "/" have packed themselves. kubectl get
+                  and patch then no longer see them.
+                type: boolean
               keys:
                 description: keys is the number of keys that have a value, defaults
                   and packed keys included.
@@ -712,7 +719,7 @@ spec:
               packedSize:
                 description: |-
                   packedSize is the rounded size of the packed keys and their values, such as 12Ki.
-                  The limit is 64 MiB. It is absent while no prefix is packed.
+                  The limit is 64 MiB. It is absent while no key is packed.
                 maxLength: 16
                 type: string
               projections:
@@ -783,24 +790,27 @@ spec:
           rule: '!has(self.extensions) || !has(self.extensions.packed) || has(self.ledger)
             && self.ledger.sequence == self.extensions.sequence'
         - fieldPath: .data
-          message: 'a key under a packed prefix must not be in data: write it with
-            kubectl appstate set'
+          message: 'a key in a packed folder or under a packed prefix must not be
+            in data: write it with kubectl appstate set'
           rule: '!has(self.extensions) || !has(self.extensions.packed) || has(oldSelf.extensions)
             && self.extensions.sequence > oldSelf.extensions.sequence || self.data
             == oldSelf.data || self.data.all(k, k in oldSelf.data || k.startsWith(''.appstate/'')
-            || self.extensions.packed.all(p, !k.startsWith(p)))'
+            || self.extensions.packed.all(p, p == ''.appstate/folders'' ? !k.contains(''/'')
+            : !k.startsWith(p)))'
         - fieldPath: .binaryData
-          message: 'a key under a packed prefix must not be in binaryData: write it
-            with kubectl appstate set'
+          message: 'a key in a packed folder or under a packed prefix must not be
+            in binaryData: write it with kubectl appstate set'
           rule: '!has(self.extensions) || !has(self.extensions.packed) || !has(self.binaryData)
             || has(oldSelf.extensions) && self.extensions.sequence > oldSelf.extensions.sequence
             || self.binaryData.all(k, has(oldSelf.binaryData) && k in oldSelf.binaryData
-            || k.startsWith(''.appstate/'') || self.extensions.packed.all(p, !k.startsWith(p)))'
+            || k.startsWith(''.appstate/'') || self.extensions.packed.all(p, p ==
+            ''.appstate/folders'' ? !k.contains(''/'') : !k.startsWith(p)))'
         - fieldPath: .extensions.packed
           message: only a prefix in spec.packed can be packed
           rule: '!has(self.extensions) || !has(self.extensions.packed) || self.extensions.packed.all(p,
             has(oldSelf.extensions) && has(oldSelf.extensions.packed) && p in oldSelf.extensions.packed
-            || has(self.spec) && has(self.spec.packed) && p in self.spec.packed)'
+            || (has(self.spec) && has(self.spec.packed) ? p in self.spec.packed :
+            p == ''.appstate/folders''))'
     served: true
     storage: true
     subresources:

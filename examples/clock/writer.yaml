@@ -20,6 +20,6 @@ spec:
           --cacert ca.crt --header "Authorization: Bearer $(cat token)" \
           --header 'Content-Type: application/merge-patch+json' \
           --data "{\"data\": {\"time\": \"$(date -u +%FT%TZ)\"}}" \
-          "$api/namespaces/$(cat namespace)/appstates/clock?fieldManager=appstate"
+          "$api/namespaces/$(cat namespace)/appstates/clock?fieldManager=clock-writer"
         sleep 2
       done

@@ -65,12 +65,17 @@ func (t *transaction) call(d *state.Draft) {
 // writes nothing, its result stands whatever happens meanwhile.
 func (t *transaction) attemptAsRead(ctx context.Context) error {
 	t.request.GiveUpPlace()
-	o, err := t.read(ctx)
-	if err != nil {
+	if _, err := t.read(ctx, state.Reads{}); err != nil {
 		return err
 	}
-	t.call(o.Edit(t.draft.TxInfo))
-	if !t.change.Writes() {
+	// Unlike the snapshot, this hides no key by itself.
+	o := t.replica.Current().Object
+	if err := t.check(o); err != nil {
+		return err
+	}
+	d := o.Edit(t.draft.TxInfo)
+	t.hideExpired(d)
+	if t.call(d); !t.change.Writes() && !t.metExpired(o, nil) {
 		t.finished, t.result = true, t.change.Err
 	}
 	return nil

@@ -187,12 +187,12 @@ func (t *transaction) writeProposal(d *state.Draft) (next, error) {
 		}
 		part := &transaction{
 			Handle: &Handle{Engine: t.Engine, Fence: change.Fence}, urgency: Urgency(change.Urgent), request: t.request,
-			operation: change.Operation, asOf: t.asOf, hides: t.hides, caughtUp: t.caughtUp,
+			operation: change.Operation, asOf: t.asOf, hides: t.hides, caughtUp: t.caughtUp, triedFolders: t.triedFolders,
 		}
 		draft := edited.Edit(state.TxInfo{Stamp: change.Stamp, Now: d.Now, Urgent: change.Urgent})
 		switch next, err := part.write(draft); {
-		case next == yieldFirst, next == upkeepFirst && edited == d.Base:
-			t.draft = draft
+		case next == yieldFirst, next == expireFirst, next == packFirst, next == upkeepFirst && edited == d.Base:
+			t.draft, t.removal = draft, part.removal
 			return next, nil
 		case next == nothingFirst && err == nil:
 			if results[i] = (format.Result{Applied: true, Number: part.number}); draft.Changed() {

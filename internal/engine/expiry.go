@@ -15,8 +15,9 @@ import (
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
-// A key expires by a commit, which every open store tries to make. One that cannot, since it
-// may only read or the server is away, hides the key from its snapshots instead.
+// A key expires by a commit, which any open store makes in the background. A call waits for that
+// commit only if it meets the key. A store that cannot commit, since it may only read or the
+// server is away, hides the key from its snapshots instead.
 const (
 	// expiryGrain is the grain of the clock for expiry. Keys that expire within one share a commit.
 	expiryGrain = 250 * time.Millisecond
@@ -33,26 +34,38 @@ func hasExpired(current *replica.Published, now time.Time) bool {
 	return !current.NextExpiry.IsZero() && !current.NextExpiry.After(now)
 }
 
-// removeExpired commits the deletion of the keys that have expired by now. It reports false
-// if this store may not.
-func (e *Engine) removeExpired(ctx context.Context, urgency Urgency, now time.Time) (bool, error) {
+// removeExpired commits the deletion of the keys that an operation names, or else of all that have
+// expired by its time. It reports false if this store may not.
+func (e *Engine) removeExpired(ctx context.Context, op *state.Expire) (bool, error) {
+	for {
+		removed, allowed, err := e.expire(ctx, Urgent, op)
+		if removed == 0 || op.Keys != nil || !hasExpired(e.replica.Current(), op.By) {
+			return allowed, err
+		}
+	}
+}
+
+// expire commits one batch. ok is false if that has failed, or this store may not.
+func (e *Engine) expire(ctx context.Context, urgency Urgency, op *state.Expire) (removed int64, ok bool, _ error) {
 	if refused := e.expiryRefused.Load(); refused != nil && time.Since(*refused) < askAgainAfter {
-		return false, nil
+		return 0, false, nil
 	}
 	// With a zero asOf, this transaction does not itself wait for expiry.
-	t := &transaction{Handle: e.Unfenced(), urgency: urgency, operation: &state.Expire{By: now}}
+	t := &transaction{Handle: e.Unfenced(), urgency: urgency, operation: op}
 	switch err := t.complete(ctx); {
+	case err == nil && t.result == nil:
+		return t.number, true, nil
 	case err == nil:
-		return t.result == nil, nil
+		return 0, false, nil
 	case kube.Refused(err) || errors.Is(err, format.ErrUnsupported):
 		e.expiryRefused.Store(new(time.Now()))
 		e.log.V(1).Info("Hiding expired keys, since they cannot be removed", "err", err)
-		return false, nil
+		return 0, false, nil
 	case errors.Is(err, outcome.ErrOutcomeUnknown):
 		// The caller's own call has not been sent, so it must not get this error.
-		return e.removeExpired(ctx, urgency, now)
+		return e.expire(ctx, urgency, op)
 	default:
-		return false, err
+		return 0, false, err
 	}
 }
 
@@ -63,12 +76,7 @@ func (e *Engine) expireKeys(ctx context.Context) {
 	var backoff waiting.Backoff
 	for e.awaitExpiry(ctx) {
 		stop := e.keepHiding(ctx)
-		// The first store to commit saves the others the trouble.
-		waiting.Sleep(ctx, rand.N(expiryGrain))
-		removed, err := true, error(nil)
-		if now := e.now(); hasExpired(e.replica.Current(), now) {
-			removed, err = e.removeExpired(ctx, Ordinary, now)
-		}
+		removed, err := e.expireUnlessOthersDo(ctx)
 		if err != nil {
 			backoff.Wait(ctx, err)
 		} else if backoff = (waiting.Backoff{}); !removed {
@@ -77,6 +85,27 @@ func (e *Engine) expireKeys(ctx context.Context) {
 		}
 		stop()
 	}
+}
+
+// expireUnlessOthersDo removes batch after batch. It returns once it sees that another store is
+// doing the same, and reports false if this store may not.
+func (e *Engine) expireUnlessOthersDo(ctx context.Context) (bool, error) {
+	count := func() int { return e.replica.Current().Keys.Count() }
+	// The first store to commit saves the others the trouble.
+	before, wait := count(), rand.N(expiryGrain)
+	for ; waiting.Sleep(ctx, wait) && before-count() >= state.ExpiryBatch; wait = time.Second + rand.N(time.Second) {
+		before = count()
+	}
+	for now := e.now(); hasExpired(e.replica.Current(), now); {
+		before = count()
+		if removed, ok, err := e.expire(ctx, Ordinary, &state.Expire{By: now}); removed == 0 {
+			return ok, err
+		} else if before-count() >= 2*state.ExpiryBatch {
+			waiting.Sleep(ctx, rand.N(2*time.Second))
+			break
+		}
+	}
+	return true, nil
 }
 
 // awaitExpiry waits until a key has expired. It reports false if ctx has ended.

@@ -57,17 +57,17 @@ func (h *Handle) checkGuard() error {
 // check says why the handle cannot work on a state.
 func (h *Handle) check(o *state.Object) error { return cmp.Or(o.Check(h.Fence), h.checkGuard()) }
 
-// Read returns a linearizable state. It waits for no write, unless a key has expired.
-func (h *Handle) Read(ctx context.Context) (*state.Object, error) {
-	o, err := h.read(ctx)
+// Read is [Engine.Refresh] under the handle's fence and guard.
+func (h *Handle) Read(ctx context.Context, reads state.Reads) (*state.Object, error) {
+	o, err := h.read(ctx, reads)
 	return o, h.Wrap("read", err)
 }
 
-func (h *Handle) read(ctx context.Context) (*state.Object, error) {
+func (h *Handle) read(ctx context.Context, reads state.Reads) (*state.Object, error) {
 	if err := h.checkGuard(); err != nil {
 		return nil, err
 	}
-	snapshot, err := h.refreshUnexpired(ctx)
+	snapshot, err := h.refreshUnexpired(ctx, reads)
 	if err != nil {
 		return nil, err
 	}

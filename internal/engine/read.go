@@ -7,6 +7,7 @@ import (
 	"github.com/appstate-dev/appstate/internal/engine/replica"
 	"github.com/appstate-dev/appstate/internal/kube"
 	"github.com/appstate-dev/appstate/internal/outcome"
+	"github.com/appstate-dev/appstate/internal/state"
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
@@ -19,9 +20,11 @@ func (e *Engine) Snapshot() *Snapshot { return e.replica.Current().Snapshot }
 // Staleness bounds how far [Engine.Snapshot] trails the server.
 func (e *Engine) Staleness() time.Duration { return e.replica.Staleness() }
 
-// Refresh returns a snapshot that includes every write that finished before the call.
-func (e *Engine) Refresh(ctx context.Context) (*Snapshot, error) {
-	snapshot, err := e.refreshUnexpired(ctx)
+// Refresh returns a snapshot that includes every write that finished before the call. It waits
+// for a commit only if one of the keys that the caller will read has expired. Other keys that
+// have just expired may still be in it.
+func (e *Engine) Refresh(ctx context.Context, reads state.Reads) (*Snapshot, error) {
+	snapshot, err := e.refreshUnexpired(ctx, reads)
 	if err == nil {
 		err = snapshot.Object().Damage
 	}
@@ -31,22 +34,34 @@ func (e *Engine) Refresh(ctx context.Context) (*Snapshot, error) {
 	return snapshot, nil
 }
 
-// refreshUnexpired returns a linearizable snapshot, without the keys that had expired when it was called.
-func (e *Engine) refreshUnexpired(ctx context.Context) (*Snapshot, error) {
+// Confirm is [Engine.Refresh] for a caller who reads no key. It never waits for a commit.
+func (e *Engine) Confirm(ctx context.Context) (*Snapshot, error) {
+	return e.Refresh(ctx, state.Reads{})
+}
+
+// refreshUnexpired returns a linearizable snapshot, without those of some keys that had expired when it was called.
+func (e *Engine) refreshUnexpired(ctx context.Context, reads state.Reads) (*Snapshot, error) {
 	current, err := e.refresh(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if now := e.now(); hasExpired(current, now) {
-		removed, err := e.removeExpired(ctx, Urgent, now)
-		if err != nil {
-			return nil, err
-		}
-		if current = e.replica.Current(); !removed {
-			current = e.replica.Hide(now)
-		}
+	now := e.now()
+	if !hasExpired(current, now) || current.Damage != nil {
+		return current.Snapshot, nil
 	}
-	return current.Snapshot, nil
+	met, d := &state.Expired{}, current.Edit(state.TxInfo{})
+	d.Hide(now, met)
+	d.Keys.Touch(reads)
+	removal := met.Removal(current.Object, now)
+	if removal == nil {
+		return current.Snapshot, nil
+	}
+	if removed, err := e.removeExpired(ctx, removal); err != nil {
+		return nil, err
+	} else if !removed {
+		return e.replica.Hide(now).Snapshot, nil
+	}
+	return e.Snapshot(), nil
 }
 
 func (e *Engine) refresh(caller context.Context) (*replica.Published, error) {
@@ -79,9 +94,9 @@ func (e *Engine) refresh(caller context.Context) (*replica.Published, error) {
 }
 
 // Follow passes on a linearizable snapshot and then each later one, until yield returns false. It
-// skips some if yield is far behind. It fails on a snapshot with damage.
-func (e *Engine) Follow(ctx context.Context, yield func(*Snapshot) bool) error {
-	if _, err := e.refreshUnexpired(ctx); err != nil {
+// skips some if yield is far behind. It fails on a snapshot with damage. reads is as for [Engine.Refresh].
+func (e *Engine) Follow(ctx context.Context, reads state.Reads, yield func(*Snapshot) bool) error {
+	if _, err := e.refreshUnexpired(ctx, reads); err != nil {
 		return err
 	}
 	next, subscription := e.replica.Subscribe()

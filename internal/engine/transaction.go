@@ -31,8 +31,14 @@ type transaction struct {
 
 	// asOf is a time on the API server's clock. The transaction sees no key that has expired by then.
 	asOf time.Time
-	// hides is set once this store has failed to remove those keys. Steps then hide them.
+	// met has those that it has taken for absent, and removal is what the last step found to do about them.
+	met     *state.Expired
+	removal *state.Expire
+	// hides is set once this store has failed to remove them. Hiding them must then do.
 	hides bool
+	// triedFolders is whether it has tried to pack the keys in folders, and foldersErr why that failed.
+	triedFolders bool
+	foldersErr   error
 	// caughtUp is whether it has waited for the upkeep of packed keys.
 	caughtUp bool
 	// upload has its writes, if they are too large for the journal. Their TTLs then count from ttlFrom.
@@ -55,8 +61,10 @@ type next int
 const (
 	// nothingFirst means that the step is final. Once Submit has returned nil, result is the outcome.
 	nothingFirst next = iota
-	// expireFirst removes the keys that have expired.
+	// expireFirst removes expired keys that the step has met.
 	expireFirst
+	// packFirst packs the keys in folders.
+	packFirst
 	// attemptFirst calls fn, since it has left no change that holds on this state.
 	attemptFirst
 	// yieldFirst waits for a transaction that has priority, and has read what this one writes.
@@ -92,8 +100,10 @@ func (t *transaction) complete(ctx context.Context) error {
 			}
 		case expireFirst:
 			var removed bool
-			removed, err = t.removeExpired(ctx, Urgent, t.asOf)
-			t.hides = !removed
+			removed, err = t.removeExpired(ctx, t.removal)
+			t.hides, t.met = !removed, nil
+		case packFirst:
+			t.triedFolders, t.foldersErr = true, t.packer.PackFolders(ctx)
 		case attemptFirst:
 			err = t.attempt(ctx)
 		case yieldFirst:
@@ -156,11 +166,8 @@ func (t *transaction) write(d *state.Draft) (next, error) {
 	if err := t.check(d.Base); err != nil {
 		return nothingFirst, t.Wrap("update", err)
 	}
-	if t.advanceAsOf(); t.hides {
-		d.Hide(t.asOf)
-	} else if hasExpired(t.replica.Current(), t.asOf) && len(d.Expired(t.asOf)) > 0 {
-		return expireFirst, nil
-	}
+	t.advanceAsOf()
+	t.hideExpired(d)
 	d.TTLFrom = cmp.Or(t.ttlFrom, t.server.NowAtLatest(), time.Now())
 
 	var err error
@@ -179,15 +186,24 @@ func (t *transaction) write(d *state.Draft) (next, error) {
 		t.change.ApplyTo(d)
 		err = t.change.Err
 	}
-	if err == nil && !d.Changed() {
-		return nothingFirst, nil
-	} else if err == nil {
+	writes := err == nil && d.Changed()
+	if writes {
 		err = t.Wrap("update", cmp.Or(d.Unwritable, d.CheckLimits()))
 	}
+	tooLarge := errors.Is(err, outcome.ErrTooLarge)
+	needsFolders := writes && tooLarge && d.NeedsFolders()
 
 	switch {
+	case t.metExpired(d.Base, err):
+		return expireFirst, nil
+	case err == nil && !writes:
+		return nothingFirst, nil
+	case !t.triedFolders && (needsFolders || err == nil && t.urgency == Ordinary && !t.request.Proposing && t.packer.FoldersAreDue(&d.Object)):
+		return packFirst, nil
+	case needsFolders && t.foldersErr != nil:
+		return nothingFirst, state.FoldersStay(err, t.foldersErr)
 	// A write that data has no room for may fit once its keys are packed. The upkeep for a proposal is its committer's.
-	case (err == nil && !t.request.Proposing || errors.Is(err, outcome.ErrTooLarge)) && t.packer.Overdue(d, t.caughtUp):
+	case (err == nil && !t.request.Proposing || tooLarge) && t.packer.Overdue(d, t.caughtUp):
 		return upkeepFirst, nil
 	case err != nil:
 		return nothingFirst, err
@@ -196,9 +212,33 @@ func (t *transaction) write(d *state.Draft) (next, error) {
 	case d.Overflows() && !t.upload.AttachTo(d):
 		return uploadFirst, nil
 	}
-	d.RemoveExpiredPlain(t.asOf)
+	d.RemoveExpiredOutOfScope(t.asOf, !t.packer.HasWritten() && t.upload == nil)
 	if d.Keys.Packed.Retired != nil {
 		t.packer.Tidy(d)
 	}
 	return nothingFirst, nil
+}
+
+// hideExpired makes a draft take the keys that have expired for absent, and note those that it meets.
+func (t *transaction) hideExpired(d *state.Draft) {
+	if !hasExpired(t.replica.Current(), t.asOf) {
+		t.met = nil
+		return
+	}
+	t.met = cmp.Or(t.met, &state.Expired{})
+	if d.Hide(t.asOf, t.met); t.reads != nil {
+		d.Keys.Touch(*t.reads)
+	}
+}
+
+// metExpired reports whether expired keys must be removed before a step on this base can stand, and
+// sets removal. Any of them may be what takes up the room that the step has found lacking.
+func (t *transaction) metExpired(base *state.Object, stepErr error) bool {
+	if t.met == nil || t.hides {
+		return false
+	}
+	if t.removal = t.met.Removal(base, t.asOf); errors.Is(stepErr, outcome.ErrTooLarge) {
+		t.removal = &state.Expire{By: t.asOf}
+	}
+	return t.removal != nil
 }

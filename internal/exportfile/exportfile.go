@@ -7,7 +7,6 @@
 package exportfile
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,18 +17,17 @@ import (
 
 	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	strictjson "sigs.k8s.io/json"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/lsm"
-	"github.com/appstate-dev/appstate/internal/textfile"
 )
 
 const (
 	formatName = "appstate.dev/export"
-	// Version 2 adds File.Extra, and what AppState.Extensions holds. Version 1 is only read.
-	firstVersion, latestVersion = 1, 2
+	// Version 1 is only read. Version 2 adds File.Extra, and what AppState.Extensions holds.
+	// Version 3 adds packed folders, and is written only for those.
+	firstVersion, usualVersion, latestVersion = 1, 2, 3
 
 	// AnnotationRestoring marks an AppState whose restore has yet to set its owners.
 	AnnotationRestoring = "appstate.dev/restoring"
@@ -38,7 +36,7 @@ const (
 // transientAnnotations describe the writes to one object, and would be wrong on a restored one.
 var transientAnnotations = []string{
 	AnnotationRestoring, format.BalanceAnnotation, format.LabelledAnnotation, format.RetainedAnnotation, format.WaitedAnnotation, format.WriterAnnotation,
-	format.CommitterAnnotation, format.TurnsAnnotation,
+	format.CommitterAnnotation, format.TurnsAnnotation, format.FoldersAnnotation,
 }
 
 func withoutTransient(annotations map[string]string) map[string]string {
@@ -65,18 +63,21 @@ type File struct {
 	Labels      map[string]string `json:"labels,omitempty"`
 	Annotations map[string]string `json:"annotations,omitempty"`
 	// Spec stays text, so that fields which this build does not know survive.
-	Spec       json.RawMessage   `json:"spec,omitempty"`
-	Data       map[string]string `json:"data,omitempty"`
-	BinaryData map[string][]byte `json:"binaryData,omitempty"`
+	Spec       json.RawMessage         `json:"spec,omitempty"`
+	Data       map[string]string       `json:"data,omitempty"`
+	BinaryData map[string]format.Bytes `json:"binaryData,omitempty"`
 	// Extra has the top-level fields that this build does not know, as they were stored.
 	Extra map[string]json.RawMessage `json:"extra,omitempty"`
 
 	// Packed has the prefixes whose keys were packed. Data and BinaryData have those too.
-	Packed     lsm.Prefixes          `json:"packed,omitempty"`
+	Packed     lsm.Packing           `json:"packed,omitempty"`
 	Attributes map[string]Attributes `json:"attributes,omitempty"`
 	// Tokens is the last token of a lock, and Index the last index if those were kept.
 	Tokens int64  `json:"tokens,omitempty"`
 	Index  uint64 `json:"revision,omitempty"`
+
+	// WritersKnewFolders is [format.Envelope.WritersKnowFolders]. The file has it as that annotation.
+	WritersKnewFolders bool `json:"-"`
 
 	Term                int64 `json:"term,omitempty"`
 	LeaseDurationMillis int64 `json:"leaseDurationMillis,omitempty"`
@@ -88,12 +89,12 @@ type File struct {
 type stored struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
-	Spec              json.RawMessage      `json:"spec,omitempty"`
-	Data              map[string]string    `json:"data,omitempty"`
-	BinaryData        map[string][]byte    `json:"binaryData,omitempty"`
-	Leader            *v1alpha1.Leader     `json:"leader,omitempty"`
-	Ledger            *v1alpha1.Ledger     `json:"ledger,omitempty"`
-	Extensions        *v1alpha1.Extensions `json:"extensions,omitempty"`
+	Spec              json.RawMessage         `json:"spec,omitempty"`
+	Data              map[string]string       `json:"data,omitempty"`
+	BinaryData        map[string]format.Bytes `json:"binaryData,omitempty"`
+	Leader            *v1alpha1.Leader        `json:"leader,omitempty"`
+	Ledger            *v1alpha1.Ledger        `json:"ledger,omitempty"`
+	Extensions        *v1alpha1.Extensions    `json:"extensions,omitempty"`
 }
 
 // Of starts the export of an AppState's JSON. [File.AddExtensions] completes it.
@@ -111,7 +112,7 @@ func Of(object []byte) (*File, error) {
 		return nil, err
 	}
 	f := &File{
-		Format: formatName, Version: latestVersion, Namespace: s.Namespace, Name: s.Name,
+		Format: formatName, Version: usualVersion, Namespace: s.Namespace, Name: s.Name,
 		Labels: s.Labels, Annotations: withoutTransient(s.Annotations),
 		Spec: s.Spec, Data: s.Data, BinaryData: s.BinaryData, Owners: owners,
 	}
@@ -126,7 +127,7 @@ func Of(object []byte) (*File, error) {
 
 // Object returns the JSON of the AppState to create, with AnnotationRestoring set to mark.
 // packed is the upload of [File.PackedRecords].
-func (f *File) Object(name, mark string, packed *format.UploadedRun) ([]byte, error) {
+func (f *File) Object(name, mark string, packed format.Run) ([]byte, error) {
 	s := stored{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: v1alpha1.Kind},
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: f.Labels, Annotations: withoutTransient(f.Annotations)},
@@ -135,6 +136,9 @@ func (f *File) Object(name, mark string, packed *format.UploadedRun) ([]byte, er
 		Ledger: &v1alpha1.Ledger{},
 	}
 	metav1.SetMetaDataAnnotation(&s.ObjectMeta, AnnotationRestoring, mark)
+	if !f.WritersKnewFolders && !f.Packed.HasFolders() && !gjson.GetBytes(f.Spec, "packed").Exists() {
+		metav1.SetMetaDataAnnotation(&s.ObjectMeta, format.FoldersAnnotation, "no")
+	}
 	if f.Term > 0 {
 		s.Leader = &v1alpha1.Leader{Term: f.Term + 1, LeaseDurationMillis: f.LeaseDurationMillis}
 	}
@@ -148,79 +152,6 @@ func (f *File) Object(name, mark string, packed *format.UploadedRun) ([]byte, er
 		return nil, err
 	}
 	return json.Marshal(fields)
-}
-
-// Parse reads an export. It refuses whatever it would otherwise have to drop.
-func Parse(content []byte) (*File, error) {
-	text, err := textfile.Decode(content)
-	if err != nil {
-		return nil, err
-	}
-	f := &File{}
-	problems, err := strictjson.UnmarshalStrict([]byte(text), f)
-	if err = errors.Join(append(problems, err)...); err != nil || f.Format != formatName || f.Version < firstVersion || f.Version > latestVersion {
-		// What is wrong with the header explains the rest.
-		if err := checkHeader(text); err != nil {
-			return nil, err
-		}
-	}
-	if err == nil {
-		err = errors.Join(f.check(), refuseNulls(text))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the export is damaged: %w", err)
-	}
-	return f, nil
-}
-
-var errNoExport = errors.New("this is not the output of `kubectl appstate export`, which is JSON with \"format\": \"" + formatName + `"`)
-
-// CheckStart refuses a file by its first bytes, in any encoding, if it cannot be an export.
-func CheckStart(start []byte) error {
-	if len(start) >= 512 && !bytes.Contains(start, []byte("{")) {
-		return errNoExport
-	}
-	return nil
-}
-
-func checkHeader(text string) error {
-	var header struct {
-		Format  string `json:"format"`
-		Version int    `json:"version"`
-	}
-	err := json.Unmarshal([]byte(text), &header)
-	syntax, malformed := errors.AsType[*json.SyntaxError](err)
-	switch trimmed := strings.TrimSpace(text); {
-	case trimmed == "":
-		return errors.New("the file is empty: the export that wrote it may have failed")
-	case malformed && trimmed[0] == '{':
-		return fmt.Errorf("the export is damaged or cut short, at line %d: %w", 1+strings.Count(text[:syntax.Offset], "\n"), err)
-	case header.Format != formatName:
-		return errNoExport
-	case err != nil || header.Version < firstVersion:
-		return errors.New(`the export is damaged: "version" is not a positive integer`)
-	case header.Version > latestVersion:
-		return fmt.Errorf("the export has version %d, and this program reads up to %d: use a newer one", header.Version, latestVersion)
-	}
-	return nil
-}
-
-// refuseNulls finds what decoding has turned into an empty value or a term of 0.
-func refuseNulls(text string) error {
-	for name, member := range gjson.Parse(text).ForEach {
-		if member.Type == gjson.Null {
-			return fmt.Errorf("%q is null", name.Str)
-		}
-		if name.Str != "data" && name.Str != "binaryData" {
-			continue
-		}
-		for key, value := range member.ForEach {
-			if value.Type == gjson.Null {
-				return fmt.Errorf("the value of %.100q is null", key.Str)
-			}
-		}
-	}
-	return nil
 }
 
 func (f *File) check() error {

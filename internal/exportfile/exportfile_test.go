@@ -1,10 +1,9 @@
 package exportfile_test
 
 import (
-	"bytes"
-	"encoding/json"
 	"maps"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -23,27 +22,79 @@ func version1(t testing.TB) string {
 	return string(content)
 }
 
+func write(t *testing.T, file *exportfile.File) string {
+	var text strings.Builder
+	require.NoError(t, file.Write(&text))
+	return text.String()
+}
+
+// endless is a file that goes on with numbered pieces.
+type endless struct {
+	start, piece string
+	count, read  int
+}
+
+func (e *endless) Read(buffer []byte) (int, error) {
+	if e.start == "" {
+		e.count++
+		e.start = strings.ReplaceAll(e.piece, "#", strconv.Itoa(e.count))
+	}
+	n := copy(buffer, e.start)
+	e.start, e.read = e.start[n:], e.read+n
+	return n, nil
+}
+
+func TestAnExportIsRefusedAsSoonAsItPassesALimit(t *testing.T) {
+	long := strings.Repeat("x", 1<<20)
+	for _, c := range []struct {
+		start, piece, want string
+		mostMiB            int
+	}{
+		{`"data": {`, `"#": "",`, "more than the 110000 keys", 2},
+		{`"data": {`, `"#": "` + long + `",`, "pass the 64 MiB", 68},
+		{`"data": {"a": "`, long, "a value of over 48 MiB", 49},
+		{`"attributes": {`, `"#": {},`, "more attributes", 2},
+		{``, `"#": "` + long + `",`, "over 8 MiB beside its keys", 10},
+	} {
+		file := &endless{start: `{"format": "appstate.dev/export", "version": 2, ` + c.start, piece: c.piece}
+		_, err := exportfile.Read(file)
+		assert.ErrorContains(t, err, c.want)
+		assert.Less(t, file.read, c.mostMiB<<20, c.want)
+	}
+}
+
+func TestLongValuesAreWrittenWhole(t *testing.T) {
+	file := &exportfile.File{
+		Format: "appstate.dev/export", Version: 2, WritersKnewFolders: true,
+		Data:       map[string]string{"text": strings.Repeat("é\u0085\"<\U0001F600x", 30000)},
+		BinaryData: map[string]format.Bytes{"binary": format.Bytes(strings.Repeat("\xff\x00", 100001))},
+	}
+	again, err := exportfile.Read(strings.NewReader(write(t, file)))
+	require.NoError(t, err)
+	assert.True(t, maps.Equal(file.Data, again.Data) && maps.Equal(file.BinaryData, again.BinaryData))
+	assert.True(t, again.WritersKnewFolders)
+}
+
 func TestVersion1IsReadAndWrittenWithoutLoss(t *testing.T) {
 	for _, content := range []string{version1(t), "\ufeff" + strings.ReplaceAll(version1(t), "\n", "\r\n")} {
-		file, err := exportfile.Parse([]byte(content))
+		file, err := exportfile.Read(strings.NewReader(content))
 		require.NoError(t, err)
-		written, err := json.Marshal(file)
-		require.NoError(t, err)
-		assert.JSONEq(t, version1(t), string(written))
+		written := write(t, file)
+		assert.JSONEq(t, version1(t), written)
 	}
 }
 
 func TestNoFileThatWasCutShortIsAccepted(t *testing.T) {
 	whole := strings.TrimSpace(version1(t))
 	for length := range len(whole) {
-		_, err := exportfile.Parse([]byte(whole[:length]))
+		_, err := exportfile.Read(strings.NewReader(whole[:length]))
 		require.Error(t, err, "after %d bytes", length)
 	}
 }
 
 func TestDamageIsNamed(t *testing.T) {
 	for _, c := range []struct{ old, replacement, want string }{
-		{`"version": 1`, `"version": 3, "novelty": 1`, "version 3, and this program reads up to 2"},
+		{`"version": 1`, `"version": 4, "novelty": 1`, "version 4, and this program reads up to 3"},
 		{`"version": 1`, `"version": 1, "extra": {"later": 1}`, `version 1 has no "extra"`},
 		{`"version": 1`, `"version": 2, "extra": {"Leader": {}}`, `"Leader" does not belong in "extra"`},
 		{`"version": 1`, `"version": 2, "extra": {"later": null}`, `"later" is null`},
@@ -59,7 +110,7 @@ func TestDamageIsNamed(t *testing.T) {
 		{`"term": 7,`, `"term": 7`, "at line 38"},
 		{`grüße`, "gr\xfc\xdfe", "line 31 is not UTF-8"},
 	} {
-		_, err := exportfile.Parse([]byte(strings.Replace(version1(t), c.old, c.replacement, 1)))
+		_, err := exportfile.Read(strings.NewReader(strings.Replace(version1(t), c.old, c.replacement, 1)))
 		assert.ErrorContains(t, err, c.want)
 	}
 }
@@ -74,9 +125,8 @@ func TestOnlyUnknownFieldsAreExtra(t *testing.T) {
 
 	file, err = exportfile.Of([]byte("{" + known + `,"later":{"counter":7}}`))
 	require.NoError(t, err)
-	written, err := json.Marshal(file)
-	require.NoError(t, err)
-	assert.JSONEq(t, `{"format":"appstate.dev/export","version":2,"name":"shop","spec":{},"data":{"a":"1"},"extra":{"later":{"counter":7}}}`, string(written))
+	written := write(t, file)
+	assert.JSONEq(t, `{"format":"appstate.dev/export","version":2,"name":"shop","spec":{},"data":{"a":"1"},"extra":{"later":{"counter":7}}}`, written)
 }
 
 func TestTheAnnotationsOfEachCommitAreNeitherSavedNorRestored(t *testing.T) {
@@ -88,17 +138,16 @@ func TestTheAnnotationsOfEachCommitAreNeitherSavedNorRestored(t *testing.T) {
 	)
 	file, err := exportfile.Of([]byte(`{"metadata":{` + annotations + `,"managedFields":` + owners + `}}`))
 	require.NoError(t, err)
-	written, err := json.Marshal(file)
-	require.NoError(t, err)
+	written := write(t, file)
 	assert.JSONEq(t, `{"format":"appstate.dev/export","version":2,"annotations":{"note":"kept"},
-		"owners":[{"manager":"editor","fieldsV1":{"f:metadata":{"f:annotations":{"f:note":{}}}}}]}`, string(written))
+		"owners":[{"manager":"editor","fieldsV1":{"f:metadata":{"f:annotations":{"f:note":{}}}}}]}`, written)
 
 	// A file of version 1 may have them.
-	file, err = exportfile.Parse([]byte(`{"format":"appstate.dev/export","version":1,` + annotations + `}`))
+	file, err = exportfile.Read(strings.NewReader(`{"format":"appstate.dev/export","version":1,` + annotations + `}`))
 	require.NoError(t, err)
-	object, err := file.Object("shop", "mark", &format.UploadedRun{})
+	object, err := file.Object("shop", "mark", format.Run{})
 	require.NoError(t, err)
-	assert.Contains(t, string(object), `"annotations":{"appstate.dev/restoring":"mark","note":"kept"}`)
+	assert.Contains(t, string(object), `"annotations":{"appstate.dev/knows-folders":"no","appstate.dev/restoring":"mark","note":"kept"}`)
 }
 
 func TestManagerOfBothSpecAndStateGetsOneEntry(t *testing.T) {
@@ -118,18 +167,18 @@ func FuzzWhatIsAcceptedRestoresTheSameKeys(f *testing.F) {
 	f.Add(`{"format":"appstate.dev/export","version":1,"spec":{},"owners":[{}]}`)
 	f.Add(`{"format":"appstate.dev/export","version":2,"extra":{"later":[1]}}`)
 	f.Fuzz(func(t *testing.T, content string) {
-		file, err := exportfile.Parse([]byte(content))
+		file, err := exportfile.Read(strings.NewReader(content))
 		if err != nil || len(file.Packed) > 0 {
 			return
 		}
 		_, err = file.RestoredOwners(file.Owners)
 		require.NoError(t, err)
-		object, err := file.Object("shop", "mark", &format.UploadedRun{})
+		object, err := file.Object("shop", "mark", format.Run{})
 		require.NoError(t, err)
 		again, err := exportfile.Of(object)
 		require.NoError(t, err)
 		require.True(t, maps.Equal(file.Data, again.Data))
-		require.True(t, maps.EqualFunc(file.BinaryData, again.BinaryData, bytes.Equal))
+		require.True(t, maps.Equal(file.BinaryData, again.BinaryData))
 		require.Len(t, again.Extra, len(file.Extra))
 		require.True(t, file.Term == 0 || again.Term > file.Term)
 	})

@@ -15,6 +15,7 @@ import (
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/lsm"
+	"github.com/appstate-dev/appstate/internal/outcome"
 	"github.com/appstate-dev/appstate/internal/state"
 )
 
@@ -37,7 +38,12 @@ func (a Attributes) Stored() format.Attributes {
 // AddExtensions completes the export of an AppState from its decoded form, which must have
 // all its packed keys. Sessions are left out, and so are the keys that end with one.
 func (f *File) AddExtensions(o *state.Object) {
-	f.Packed, f.Tokens = o.Keys.Packed.Prefixes, o.Tokens
+	f.Packed, f.Tokens = o.Keys.Packed.Packing, o.Tokens
+	if f.Packed.HasFolders() {
+		f.Version = latestVersion
+	} else if o.Spec.Packed == nil {
+		f.WritersKnewFolders = o.WritersKnowFolders()
+	}
 	if o.Indexes.Kept() {
 		f.Index = o.Index()
 	}
@@ -65,11 +71,11 @@ func (f *File) add(r *format.Record) {
 		put(&f.Attributes, r.Key, attributes)
 	}
 	switch {
-	case !f.Packed.Cover(r.Key):
+	case !f.Packed.Covers(r.Key):
 	case suitsJSON(r.Value):
 		put(&f.Data, r.Key, r.Value)
 	default:
-		put(&f.BinaryData, r.Key, []byte(r.Value))
+		put(&f.BinaryData, r.Key, format.Bytes(r.Value))
 	}
 }
 
@@ -94,7 +100,7 @@ func suitsJSON(value string) bool {
 	return utf8.ValidString(value) && length <= 2*base64.StdEncoding.EncodedLen(len(value))
 }
 
-func (f *File) needsLatestVersion() bool {
+func (f *File) needsVersion2() bool {
 	return len(f.Extra)+len(f.Packed)+len(f.Attributes) > 0 || f.Tokens != 0 || f.Index != 0
 }
 
@@ -112,7 +118,7 @@ func (f *File) PackedRecords() iter.Seq[*format.Record] {
 		keys := slices.AppendSeq(slices.Collect(maps.Keys(f.Data)), maps.Keys(f.BinaryData))
 		slices.Sort(keys)
 		for _, key := range keys {
-			if f.Packed.Cover(key) && !yield(f.record(key)) {
+			if f.Packed.Covers(key) && !yield(f.record(key)) {
 				return
 			}
 		}
@@ -122,7 +128,7 @@ func (f *File) PackedRecords() iter.Seq[*format.Record] {
 // PackedSize returns how much of the export is packed.
 func (f *File) PackedSize() (size format.Size, largestValue int) {
 	count := func(key string, length int) {
-		if f.Packed.Cover(key) {
+		if f.Packed.Covers(key) {
 			size.Keys, size.Bytes, largestValue = size.Keys+1, size.Bytes+len(key)+length, max(largestValue, length)
 		}
 	}
@@ -135,11 +141,28 @@ func (f *File) PackedSize() (size format.Size, largestValue int) {
 	return size, largestValue
 }
 
+// CheckPlain says why no AppState could be created with the keys that are not packed.
+func (f *File) CheckPlain() error {
+	// etcd's limit, which other writers than the library can reach.
+	const maxStoredBytes = 3 << 19
+	var size format.Size
+	for key, value := range withoutPacked(f.Data, f.Packed) {
+		size.Keys, size.Bytes = size.Keys+1, size.Bytes+len(key)+len(value)
+	}
+	for key, value := range withoutPacked(f.BinaryData, f.Packed) {
+		size.Keys, size.Bytes = size.Keys+1, size.Bytes+len(key)+base64.StdEncoding.EncodedLen(len(value))
+	}
+	if size.Keys > v1alpha1.MaxKeys || size.Bytes > maxStoredBytes {
+		return outcome.TooLarge(size)
+	}
+	return nil
+}
+
 // extend gives the AppState to create its extensions, and takes the packed keys out of its data.
-func (f *File) extend(s *stored, packed *format.UploadedRun) {
+func (f *File) extend(s *stored, packed format.Run) {
 	var plain []*format.Record
 	for key := range f.Attributes {
-		if !f.Packed.Cover(key) {
+		if !f.Packed.Covers(key) {
 			plain = append(plain, f.record(key))
 		}
 	}
@@ -147,15 +170,15 @@ func (f *File) extend(s *stored, packed *format.UploadedRun) {
 	if tokens > 0 {
 		tokens++
 	}
-	s.Extensions = state.RestoredExtensions(plain, lsm.Restored(lsm.PrefixesOf(f.Packed), packed), tokens, f.Index)
+	s.Extensions = state.RestoredExtensions(plain, lsm.Restored(lsm.PackingOf(f.Packed), packed, f.PackedRecords()), tokens, f.Index)
 	if len(f.Packed) > 0 {
 		s.Data, s.BinaryData = withoutPacked(s.Data, f.Packed), withoutPacked(s.BinaryData, f.Packed)
 	}
 }
 
-func withoutPacked[V string | []byte](values map[string]V, packed lsm.Prefixes) (plain map[string]V) {
+func withoutPacked[V ~string](values map[string]V, packed lsm.Packing) (plain map[string]V) {
 	for key, value := range values {
-		if !packed.Cover(key) {
+		if !packed.Covers(key) {
 			put(&plain, key, value)
 		}
 	}
@@ -164,8 +187,10 @@ func withoutPacked[V string | []byte](values map[string]V, packed lsm.Prefixes) 
 
 func (f *File) checkExtensions() error {
 	switch size, largest := f.PackedSize(); {
-	case f.Version == firstVersion && f.needsLatestVersion():
+	case f.Version == firstVersion && f.needsVersion2():
 		return errors.New(`version 1 has no "extra", "packed", "attributes", "tokens" or "revision"`)
+	case f.Version < latestVersion && f.Packed.HasFolders():
+		return fmt.Errorf("version %d has no packed folders", f.Version)
 	case f.Tokens < 0 || f.Tokens == math.MaxInt64:
 		return fmt.Errorf("the token %d cannot be raised", f.Tokens)
 	case f.Index > format.MaxRestoredIndex:

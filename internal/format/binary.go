@@ -99,3 +99,18 @@ func must(err error) {
 		panic(err)
 	}
 }
+
+// Bytes is any bytes, in a string so that they need not be copied. In JSON it is base64.
+type Bytes string
+
+// MarshalText implements [encoding.TextMarshaler].
+func (b Bytes) MarshalText() ([]byte, error) {
+	return base64.StdEncoding.AppendEncode(nil, []byte(b)), nil
+}
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (b *Bytes) UnmarshalText(encoded []byte) error {
+	decoded, err := base64.StdEncoding.AppendDecode(nil, encoded)
+	*b = Bytes(decoded)
+	return err
+}

@@ -80,33 +80,47 @@ type UploadedRun struct {
 	Entries []*Entries
 }
 
-// BuildRun cuts records, which are sorted by key, into blocks, and passes the data of each
-// segment to create, in order.
-func BuildRun(id RunID, records iter.Seq2[*Record, error], create func(segment int, data []byte) error) (*UploadedRun, error) {
+// CreateSegment stores the data of one of a run's segments.
+type CreateSegment func(segment int, data []byte) error
+
+// BuildRun cuts records, which are sorted by key, into blocks, and creates their segments in order.
+func BuildRun(id RunID, records iter.Seq2[*Record, error], create CreateSegment) (_ *UploadedRun, err error) {
+	u := &UploadedRun{}
+	if u.Run, err = buildRun(id, records, create, func(e *Entries) { u.Entries = append(u.Entries, e) }); err != nil {
+		return nil, err
+	}
+	return u, nil
+}
+
+// StreamRun is [BuildRun] for a caller who will not read the run. It holds one block at a time.
+func StreamRun(id RunID, records iter.Seq2[*Record, error], create CreateSegment) (Run, error) {
+	return buildRun(id, records, create, func(*Entries) {})
+}
+
+func buildRun(id RunID, records iter.Seq2[*Record, error], create CreateSegment, keep func(*Entries)) (Run, error) {
 	// Encoders are not shared, since theirs is a state that a testing/synctest bubble would own.
 	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest),
 		zstd.WithWindowSize(1<<20), zstd.WithLowerEncoderMem(true), zstd.WithEncoderCRC(false))
 	must(err)
-	b := runBuilder{UploadedRun: UploadedRun{Run: Run{ID: id}}, encoder: encoder, create: create}
+	b := runBuilder{Run: Run{ID: id}, encoder: encoder, create: create, keep: keep}
 	for r, err := range records {
 		if err == nil && len(b.text)+EntryLength(r) > blockBytes {
 			err = b.closeBlock()
 		}
 		if err != nil {
-			return nil, err
+			return Run{}, err
 		}
 		b.text = appendEntry(b.text, r)
 	}
-	if err := b.closeBlock(); err != nil {
-		return nil, err
-	}
-	return &b.UploadedRun, nil
+	err = b.closeBlock()
+	return b.Run, err
 }
 
 type runBuilder struct {
-	UploadedRun
+	Run     Run
 	encoder *zstd.Encoder
-	create  func(segment int, data []byte) error
+	create  CreateSegment
+	keep    func(*Entries)
 	// text is the open block, and last the last key before it.
 	text []byte
 	last string
@@ -135,7 +149,8 @@ func (b *runBuilder) closeBlock() error {
 		}
 		block.Segments++
 	}
-	b.Run.Blocks, b.Entries, b.text = append(b.Run.Blocks, block), append(b.Entries, e), b.text[:0]
+	b.keep(e)
+	b.Run.Blocks, b.text = append(b.Run.Blocks, block), b.text[:0]
 	return nil
 }
 

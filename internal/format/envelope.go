@@ -7,6 +7,8 @@
 package format
 
 import (
+	"cmp"
+	"strconv"
 	"time"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
@@ -63,6 +65,11 @@ func (e *Envelope) SetMetadata(meta Metadata, content Usage) {
 	e.overhead = e.measureOverhead(content)
 }
 
+// WritersKnowFolders reports whether every commit so far was made by a program that can read packed folders.
+func (e *Envelope) WritersKnowFolders() bool {
+	return cmp.Or(e.Meta.KnowsFolders, "0") == strconv.FormatInt(e.Ledger.Commits.Sequence, 10)
+}
+
 // AddCommit enters a commit in the ledger. previous is the same writer's last commit, if any.
 func (e *Envelope) AddCommit(id, previous CommitID, content Usage) {
 	// A new stamp for unlisted keys keeps a deleted key's version from coming back
@@ -71,6 +78,10 @@ func (e *Envelope) AddCommit(id, previous CommitID, content Usage) {
 	if e.Size(content).Bytes <= v1alpha1.MaxObjectBytes {
 		e.Ledger.unlistedStamp = NewStamp()
 	}
-	e.Ledger.Commits, e.Ledger.Pause = e.Ledger.Commits.add(id, previous), 0
+	knew := e.WritersKnowFolders()
+	e.Ledger.Commits, e.Ledger.Pause, e.Meta.KnowsFolders = e.Ledger.Commits.add(id, previous), 0, ""
+	if knew {
+		e.Meta.KnowsFolders = strconv.FormatInt(e.Ledger.Commits.Sequence, 10)
+	}
 	e.contentHash, e.hadExtensions, e.overhead = 0, e.HasExtensions(content), e.measureOverhead(content)
 }

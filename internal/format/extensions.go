@@ -15,6 +15,7 @@ import (
 // The features that this build knows.
 const (
 	featurePacked     = "packed"
+	featureFolders    = "folders"
 	featureAttributes = "attributes"
 	featureRevisions  = "revisions"
 	featureSessions   = "sessions"
@@ -23,7 +24,7 @@ const (
 // CheckFeatures fails with [ErrUnsupported] unless this build knows all that are named.
 func CheckFeatures(names string) error {
 	for name := range strings.FieldsSeq(names) {
-		if !slices.Contains([]string{featurePacked, featureAttributes, featureRevisions, featureSessions}, name) {
+		if !slices.Contains([]string{featurePacked, featureFolders, featureAttributes, featureRevisions, featureSessions}, name) {
 			return fmt.Errorf("the AppState uses %.64q, which is %w by this program: upgrade it", name, ErrUnsupported)
 		}
 	}
@@ -85,6 +86,7 @@ func (e *Envelope) Extensions(c Content) v1alpha1.Extensions {
 		}
 	}
 	use(featurePacked, x.Packed != nil)
+	use(featureFolders, slices.Contains(x.Packed, v1alpha1.PackedFolders))
 	x.Readers = strings.Join(features, " ")
 	use(featureAttributes, x.Attributes != "")
 	use(featureRevisions, x.Revisions != "")

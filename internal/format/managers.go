@@ -6,6 +6,8 @@ import (
 
 	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/appstate-dev/appstate/apis/v1alpha1"
 )
 
 // ManagedKeys returns the keys that an entry of managedFields owns: in data and binaryData,
@@ -21,4 +23,16 @@ func ManagedKeys(entry metav1.ManagedFieldsEntry) (written, defaults []string) {
 		return keys
 	}
 	return append(under("f:data"), under("f:binaryData")...), under("f:spec.f:defaults")
+}
+
+// ownsKeyInFolder takes the fieldsV1 of an entry of managedFields.
+func ownsKeyInFolder(fields gjson.Result) bool {
+	for _, path := range []string{"f:data", "f:binaryData"} {
+		for name := range fields.Get(path).ForEach {
+			if strings.Contains(name.Str, "/") && !strings.HasPrefix(name.Str, "f:"+v1alpha1.ReservedPrefix) {
+				return true
+			}
+		}
+	}
+	return false
 }

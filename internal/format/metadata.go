@@ -1,11 +1,14 @@
 package format
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/appstate-dev/appstate/apis/v1alpha1"
 )
 
 const (
@@ -13,6 +16,8 @@ const (
 	CommitterAnnotation = "appstate.dev/committer"
 	// TurnsAnnotation holds Notes.Turns.
 	TurnsAnnotation = "appstate.dev/turns"
+	// FoldersAnnotation holds Notes.KnowsFolders.
+	FoldersAnnotation = "appstate.dev/knows-folders"
 	// WaitedAnnotation may be found in stored AppStates. It means nothing, and a commit drops it.
 	WaitedAnnotation = "appstate.dev/waited"
 	// RetainedAnnotation says until when retired runs are kept, for a backup tool that has read the
@@ -31,7 +36,7 @@ const (
 	// maxAnnotationBytes is the API server's limit for all of an object's annotations.
 	maxAnnotationBytes = 256 << 10
 	// ownAnnotationBytes is the most that those of every commit take, with their entries in managedFields.
-	ownAnnotationBytes = 448
+	ownAnnotationBytes = 544
 	// sharingFrame is the most that a committer and its turns add to that, and maxSharingBytes
 	// the most with the names of the proposers.
 	sharingFrame    = 224
@@ -45,6 +50,8 @@ type Metadata struct {
 	Generation      int64
 	Created         time.Time
 	Labels          Labels
+	// FolderManager is a field manager other than ours that owns a key with a "/" in data or binaryData, if there is one.
+	FolderManager string
 	Notes
 
 	// passThrough is the JSON of all members but managedFields and annotations, and
@@ -69,6 +76,10 @@ type Notes struct {
 	// commit before its next commit, in order, with spaces between them. Both are only hints.
 	Committer WriterID
 	Turns     string
+
+	// KnowsFolders is the ledger's sequence, for as long as every commit has been made by a program
+	// that can read packed folders. Any other leaves it behind.
+	KnowsFolders string
 
 	// Retained and Labelled are the texts of RetainedAnnotation and LabelledAnnotation.
 	Retained, Labelled string
@@ -120,6 +131,8 @@ func parseMetadata(object gjson.Result) (m Metadata) {
 			for _, entry := range value.ForEach {
 				if entry.Get("subresource").Str == "status" {
 					m.statusManagedBytes += len(entry.Raw) + len(",")
+				} else if manager := entry.Get("manager").Str; manager != v1alpha1.FieldManager && ownsKeyInFolder(entry.Get("fieldsV1")) {
+					m.FolderManager = cmp.Or(strings.Clone(manager), "unknown")
 				}
 			}
 			return false
@@ -139,6 +152,8 @@ func (m *Metadata) parseAnnotations(object gjson.Result) {
 			m.Committer = WriterID(strings.Clone(value.Str))
 		case TurnsAnnotation:
 			m.Turns = strings.Clone(value.Str[:min(len(value.Str), MaxTurns*(codeLength+1))])
+		case FoldersAnnotation:
+			m.KnowsFolders = strings.Clone(value.Str[:min(len(value.Str), 20)])
 		case WaitedAnnotation:
 		case WriterAnnotation:
 			m.Writer, _ = ParseWriter(value.Str)
@@ -172,6 +187,9 @@ func (m *Metadata) appendAnnotations(out []byte) []byte {
 		}
 		if m.Turns != "" {
 			out = appendMember(out, TurnsAnnotation, m.Turns)
+		}
+		if m.KnowsFolders != "" {
+			out = appendMember(out, FoldersAnnotation, m.KnowsFolders)
 		}
 		if m.Retained != "" {
 			out = appendMember(out, RetainedAnnotation, m.Retained)

@@ -101,7 +101,7 @@ func (p *Packed) runsAlsoIn(other *Packed) (ids []format.RunID) {
 
 // Journal returns a cursor over the journal's entries of packed keys.
 func (p *Packed) Journal() Cursor {
-	return p.journal.Cursor("").Where(func(r *format.Record) bool { return p.Prefixes.Cover(r.Key) })
+	return p.journal.Cursor("").Where(func(r *format.Record) bool { return p.Packing.Covers(r.Key) })
 }
 
 // BoundInRuns yields the entries in memory that name a session. Some may have been overwritten.
@@ -132,25 +132,28 @@ func (p *Packed) ExpiriesInRuns(current func(key string, millis int64) bool) ite
 	}
 }
 
-// ExpiredInRuns returns at least the keys in memory that have expired by a time in Unix milliseconds.
+// ExpiredInRuns yields at least the keys in memory that have expired by a time in Unix milliseconds.
 // It may leave out those that [Packed.ExpiriesInRuns] has found overwritten, in a later state too.
-func (p *Packed) ExpiredInRuns(by int64) []string {
+func (p *Packed) ExpiredInRuns(by int64) iter.Seq[string] {
 	return p.expiring(by, func(e *loadedBlock) int { return int(e.overwritten.Load()) })
 }
 
 // ExpiringInRuns returns at least the keys in memory that expire after one time and by another.
 func (p *Packed) ExpiringInRuns(after, by int64) []string {
-	return p.expiring(by, func(e *loadedBlock) int {
+	return slices.Collect(p.expiring(by, func(e *loadedBlock) int {
 		return sort.Search(len(e.Expiring), func(i int) bool { return e.Expiring[i].Millis > after })
-	})
+	}))
 }
 
 // expiring leaves out as many of each block's first expiries as skip says.
-func (p *Packed) expiring(by int64, skip func(*loadedBlock) int) (keys []string) {
-	for _, e := range p.loadedBlocks {
-		for i := skip(e); i < len(e.Expiring) && e.Expiring[i].Millis <= by; i++ {
-			keys = append(keys, e.Key(e.Expiring[i].Position))
+func (p *Packed) expiring(by int64, skip func(*loadedBlock) int) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, e := range p.loadedBlocks {
+			for i := skip(e); i < len(e.Expiring) && e.Expiring[i].Millis <= by; i++ {
+				if !yield(e.Key(e.Expiring[i].Position)) {
+					return
+				}
+			}
 		}
 	}
-	return keys
 }

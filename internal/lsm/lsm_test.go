@@ -36,7 +36,7 @@ func contentOf(t *testing.T, p *lsm.Packed) map[string]string {
 }
 
 func TestPlannedFlushesAndMergesKeepEveryKeyAndFewRuns(t *testing.T) {
-	random, p, want := rand.New(rand.NewPCG(1, 2)), &lsm.Packed{Prefixes: lsm.Prefixes{""}}, map[string]string{}
+	random, p, want := rand.New(rand.NewPCG(1, 2)), &lsm.Packed{Packing: lsm.Packing{""}}, map[string]string{}
 	earlier, wantEarlier, merges := *p, map[string]string{}, 0
 	for step := range 3000 {
 		key := fmt.Sprint(random.IntN(700))

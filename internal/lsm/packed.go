@@ -9,6 +9,7 @@ package lsm
 import (
 	"encoding/base64"
 	"fmt"
+	"iter"
 	"strings"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
@@ -41,8 +42,8 @@ func (t *Totals) addUpload(u *format.UploadedRun) {
 // Packed is an AppState's packed keys. A key's entry is the one in the journal, or else in the
 // newest run that has one. After [Packed.Finish], a copy can be edited without a change to the original.
 type Packed struct {
-	Prefixes Prefixes
-	Totals   Totals
+	Packing Packing
+	Totals  Totals
 	format.Manifest
 	// JournalBytes is the length of the journal's entries.
 	JournalBytes int
@@ -66,7 +67,7 @@ func Decode(x *v1alpha1.Extensions) (*Packed, error) {
 
 // Update replaces p by what is stored, and keeps the blocks that are still listed. Its error matches [format.ErrCorrupt].
 func (p *Packed) Update(x *v1alpha1.Extensions) (err error) {
-	*p = Packed{Prefixes: PrefixesOf(x.Packed), Manifest: p.Manifest, loaded: p.loaded}
+	*p = Packed{Packing: PackingOf(x.Packed), Manifest: p.Manifest, loaded: p.loaded}
 	if x.Segments != p.Text() {
 		if p.Manifest, err = format.ParseManifest(strings.Clone(x.Segments)); err != nil {
 			return format.Corrupt(err)
@@ -87,11 +88,13 @@ func (p *Packed) Update(x *v1alpha1.Extensions) (err error) {
 	return nil
 }
 
-// Restored returns the packed keys of an AppState that is to be created with one uploaded run.
-func Restored(prefixes Prefixes, u *format.UploadedRun) Packed {
-	p, run := Packed{Prefixes: prefixes}, u.Run
-	p.Totals.addUpload(u)
+// Restored returns the packed keys of an AppState that is to be created with one uploaded run, which has these records.
+func Restored(packing Packing, run format.Run, records iter.Seq[*format.Record]) Packed {
+	p := Packed{Packing: packing}
 	if run.Stamp = format.NewStamp(); run.Blocks != nil {
+		for r := range records {
+			p.Totals.add(r, 1)
+		}
 		p.edit(func(m *format.Manifest) { m.Runs = []format.Run{run} })
 	}
 	return p
@@ -99,7 +102,7 @@ func Restored(prefixes Prefixes, u *format.UploadedRun) Packed {
 
 // Extensions returns the members of that field which store the packed keys.
 func (p *Packed) Extensions() v1alpha1.Extensions {
-	x := v1alpha1.Extensions{Packed: p.Prefixes, Journal: format.EncodeJournal(p.journal.All("")), Segments: p.Text()}
+	x := v1alpha1.Extensions{Packed: p.Packing, Journal: format.EncodeJournal(p.journal.All("")), Segments: p.Text()}
 	if p.Totals != (Totals{}) {
 		x.Totals = fmt.Sprintf("%d %d %d", p.Totals.Keys, p.Totals.Bytes, p.Totals.EntryBytes)
 	}
@@ -108,7 +111,7 @@ func (p *Packed) Extensions() v1alpha1.Extensions {
 
 // ExtensionBytes returns the packed keys' part of [format.Usage.ExtensionBytes].
 func (p *Packed) ExtensionBytes() int {
-	return len(p.Prefixes) + base64.StdEncoding.EncodedLen(p.JournalBytes) + len(p.Text())
+	return len(p.Packing) + base64.StdEncoding.EncodedLen(p.JournalBytes) + len(p.Text())
 }
 
 // Put writes an entry, which may be a tombstone, to the journal. old is the key's last entry, or nil.

@@ -3,11 +3,9 @@ package lsm
 import (
 	"slices"
 	"strings"
-
-	"github.com/appstate-dev/appstate/apis/v1alpha1"
 )
 
-// Prefixes says which keys are packed.
+// Prefixes is a set of keys: all that start with one of them.
 type Prefixes []string
 
 // PrefixesOf returns the same keys' prefixes in order, without those that others include.
@@ -24,14 +22,4 @@ func PrefixesOf(prefixes ...[]string) Prefixes {
 // Include reports whether a text starts with one of the prefixes.
 func (ps Prefixes) Include(text string) bool {
 	return slices.ContainsFunc(ps, func(p string) bool { return strings.HasPrefix(text, p) })
-}
-
-// Cover reports whether a key is packed. A reserved key never is.
-func (ps Prefixes) Cover(key string) bool {
-	return ps.Include(key) && !strings.HasPrefix(key, v1alpha1.ReservedPrefix)
-}
-
-// Meet reports whether any key under this prefix is packed.
-func (ps Prefixes) Meet(prefix string) bool {
-	return ps.Cover(prefix) || slices.ContainsFunc(ps, func(p string) bool { return strings.HasPrefix(p, prefix) })
 }

@@ -13,7 +13,7 @@ type Loader func(format.Block) (*format.Entries, error)
 // Get returns a packed key's record, or nil. It loads at most one block of each run.
 // Expiry and defaults are the caller's to apply.
 func (p *Packed) Get(key string, load Loader) (*format.Record, error) {
-	if !p.Prefixes.Cover(key) {
+	if !p.Packing.Covers(key) {
 		return nil, nil
 	}
 	r := p.journal.Get(key)
@@ -40,10 +40,10 @@ func (p *Packed) Get(key string, load Loader) (*format.Record, error) {
 // key has no packed value. List holds one block of each run at a time. An error ends the sequence.
 func (p *Packed) List(prefix string, load Loader, beneath ...Cursor) iter.Seq2[*format.Record, error] {
 	return scan(load, func(s *scanner) Cursor {
-		if !p.Prefixes.Meet(prefix) {
+		if !p.Packing.Meets(prefix) {
 			return Overlay(beneath...)
 		}
-		packed := s.overlay(&p.journal, p.Runs, prefix).Where(func(r *format.Record) bool { return r.IsLive() && p.Prefixes.Cover(r.Key) })
+		packed := s.overlay(&p.journal, p.Runs, prefix).Where(func(r *format.Record) bool { return r.IsLive() && p.Packing.Covers(r.Key) })
 		return Overlay(append([]Cursor{packed}, beneath...)...)
 	})
 }

@@ -27,7 +27,7 @@ func TooManyPacked(size format.Size) *TooLargeError {
 }
 
 func (e *TooLargeError) Error() string {
-	const remedy = "keys under a prefix in spec.packed do not count, and may take 64 MiB"
+	const remedy = "packed keys may take 64 MiB: those under a prefix in spec.packed or, if that is unset, those that have a /"
 	switch {
 	case e.MaxBytes == v1alpha1.MaxPackedWriteBytes:
 		return fmt.Sprintf("%v: the transaction would write %d bytes of packed values, and the limit is %d", ErrTooLarge, e.Bytes, e.MaxBytes)

@@ -46,7 +46,11 @@ func pack(t *testing.T, values data, expiries map[string]time.Duration, defaults
 	})
 	require.NoError(t, err)
 	object := &v1alpha1.AppState{Spec: v1alpha1.AppStateSpec{Packed: []string{""}, Defaults: defaults}}
-	object.Extensions = state.RestoredExtensions(nil, lsm.Restored(object.Spec.Packed, upload), 0, 0)
+	object.Extensions = state.RestoredExtensions(nil, lsm.Restored(object.Spec.Packed, upload.Run, func(yield func(*format.Record) bool) {
+		for _, e := range upload.Entries {
+			e.Records(&upload.Run)(yield)
+		}
+	}), 0, 0)
 	source, err := Open(object, run)
 	require.NoError(t, err)
 	return source, run

@@ -5,7 +5,6 @@ package segment
 import (
 	"context"
 	"errors"
-	"iter"
 	"slices"
 	"sync"
 
@@ -135,12 +134,10 @@ func (c *Client) FetchAll(ctx context.Context, blocks []format.Block) (map[forma
 	return fetched, group.Wait()
 }
 
-// Upload creates the segments of a run. before is called ahead of each segment, with its
+// Creator returns what creates the segments of a run. before is called ahead of each segment, with its
 // number and what it adds to etcd.
-func (c *Client) Upload(ctx context.Context, owner format.SegmentOwner, id format.RunID, records iter.Seq2[*format.Record, error],
-	before func(segment, cost int) error,
-) (*format.UploadedRun, error) {
-	upload, err := format.BuildRun(id, records, func(segment int, data []byte) error {
+func (c *Client) Creator(ctx context.Context, owner format.SegmentOwner, id format.RunID, before func(segment, cost int) error) format.CreateSegment {
+	return func(segment int, data []byte) error {
 		if err := before(segment, format.SegmentCost(len(data))); err != nil {
 			return err
 		}
@@ -152,11 +149,7 @@ func (c *Client) Upload(ctx context.Context, owner format.SegmentOwner, id forma
 			}
 			return nil
 		})
-	})
-	if err == nil {
-		upload.Labels = owner.Labels
 	}
-	return upload, err
 }
 
 // MayCreate tries, as a dry run, to create a segment.

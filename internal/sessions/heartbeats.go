@@ -62,7 +62,7 @@ type created struct {
 // id, so that a request which arrives late cannot bring a deleted heartbeat back.
 func (h *heartbeats) create(ctx context.Context) (c created, err error) {
 	if c.owner = h.engine.Snapshot().Object().Meta.UID; c.owner == "" {
-		snapshot, err := h.engine.Refresh(ctx)
+		snapshot, err := h.engine.Confirm(ctx)
 		if err != nil {
 			return c, err
 		} else if c.owner = snapshot.Object().Meta.UID; c.owner == "" {
@@ -104,7 +104,7 @@ func (h *heartbeats) confirm(ctx context.Context) error {
 	if sameObject && before.Generation <= stored.Generation && stored.Generation <= after.Generation {
 		return nil
 	}
-	_, err = h.engine.Refresh(ctx)
+	_, err = h.engine.Confirm(ctx)
 	return err
 }
 

@@ -159,7 +159,7 @@ func (m *Manager) Renew(ctx context.Context, id string) (locks.Session, error) {
 // Destroy ends a Consul session. Any other id is no error, and changes nothing.
 func (m *Manager) Destroy(ctx context.Context, id string) error {
 	if m.api.engine.Snapshot().Object().Sessions.GetConsul(id) == nil {
-		if snapshot, err := m.api.engine.Refresh(ctx); err != nil || snapshot.Object().Sessions.GetConsul(id) == nil {
+		if snapshot, err := m.api.engine.Confirm(ctx); err != nil || snapshot.Object().Sessions.GetConsul(id) == nil {
 			return err
 		}
 	}

@@ -38,7 +38,7 @@ func create(t *testing.T, m *sessions.Manager, ttl time.Duration, consul locks.C
 }
 
 func stored(t *testing.T, st *store.Store) locks.Sessions {
-	snapshot, err := engine.Of(st).Refresh(t.Context())
+	snapshot, err := engine.Of(st).Confirm(t.Context())
 	require.NoError(t, err)
 	return snapshot.Object().Sessions
 }

@@ -25,7 +25,7 @@ func (h *heartbeats) sweep(ctx context.Context) error {
 		if heartbeat.Session == "" || list.Date.Sub(heartbeat.Created) < strayAge || h.engine.Snapshot().Object().Sessions.Get(heartbeat.Session) != nil {
 			continue
 		}
-		snapshot, err := h.engine.Refresh(ctx)
+		snapshot, err := h.engine.Confirm(ctx)
 		if err != nil {
 			return err
 		}

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"encoding/base64"
 	"maps"
 	"reflect"
 	"slices"
@@ -41,26 +40,13 @@ type Change struct {
 
 // write is a put, or the deletion of a key or a prefix.
 type write struct {
-	Key   string `json:"key"`
-	Value text   `json:"value,omitempty"`
+	Key   string       `json:"key"`
+	Value format.Bytes `json:"value,omitempty"`
 	Lifetime
 	// Attributes, unless nil, replaces all that the put would leave the key.
 	Attributes *format.Attributes `json:"attributes,omitempty"`
 	Delete     bool               `json:"delete,omitempty"`
 	IsPrefix   bool               `json:"isPrefix,omitempty"`
-}
-
-// text is any bytes. In JSON it is base64.
-type text string
-
-func (t text) MarshalText() ([]byte, error) {
-	return base64.StdEncoding.AppendEncode(nil, []byte(t)), nil
-}
-
-func (t *text) UnmarshalText(encoded []byte) error {
-	decoded, err := base64.StdEncoding.AppendDecode(nil, encoded)
-	*t = text(decoded)
-	return err
 }
 
 // Writes reports whether the change may edit a draft.
@@ -93,7 +79,7 @@ func (c *Change) SpoiledBy(d *Draft) bool {
 }
 
 func (c *Change) readsDiffer(a, b *Object) bool {
-	if a.Meta.UID != b.Meta.UID || !slices.Equal(a.Keys.Packed.Prefixes, b.Keys.Packed.Prefixes) || !reflect.DeepEqual(a.Spec.Types, b.Spec.Types) {
+	if a.Meta.UID != b.Meta.UID || !slices.Equal(a.Keys.Packed.Packing, b.Keys.Packed.Packing) || !reflect.DeepEqual(a.Spec.Types, b.Spec.Types) {
 		return true
 	}
 	// A deletion brings a default back, which the function may then have read.

@@ -24,7 +24,7 @@ func Changed(before, after *Keys, prefix string) iter.Seq2[*format.Record, *form
 
 // touchedKeys returns at least the keys under a prefix whose records differ, in order.
 func touchedKeys(before, after *Keys, prefix string) (keys []string) {
-	if before.uid != after.uid || !slices.Equal(before.Packed.Prefixes, after.Packed.Prefixes) || !slices.Equal(before.readOnly, after.readOnly) {
+	if before.uid != after.uid || !slices.Equal(before.Packed.Packing, after.Packed.Packing) || !slices.Equal(before.readOnly, after.readOnly) {
 		for _, side := range []*Keys{before, after} {
 			for r := range side.List(prefix) {
 				keys = append(keys, r.Key)

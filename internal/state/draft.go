@@ -19,6 +19,8 @@ type Draft struct {
 	// the length of their values.
 	written       lsm.Writes
 	writtenValues int
+	// folderValues is the length of the values that it has given to plain keys in folders.
+	folderValues int
 }
 
 // TxInfo is what a draft needs to know of its transaction.
@@ -52,7 +54,12 @@ func (d *Draft) Set(key, value string, attributes format.Attributes) *format.Rec
 		attributes.Created, _ = d.IndexesOf(old)
 	}
 	r := format.NewRecord(key, value, attributes, d.Stamp)
-	if !d.Keys.Packed.Prefixes.Cover(key) {
+	if !d.Keys.Packed.Packing.Covers(key) {
+		if lsm.InFolder(key) {
+			if d.folderValues += len(value); old != nil && old.Stamp == d.Stamp {
+				d.folderValues -= len(old.Value)
+			}
+		}
 		return d.Keys.putPlain(r)
 	}
 	if old != nil && old.IsDefault() {
@@ -79,7 +86,7 @@ func (d *Draft) Remove(r *format.Record) bool {
 	if r.IsDefault() {
 		return false
 	}
-	if d.Keys.Packed.Prefixes.Cover(r.Key) && !r.IsPlain() {
+	if d.Keys.Packed.Packing.Covers(r.Key) && !r.IsPlain() {
 		d.putPacked(r, format.Tombstone(r.Key))
 	} else {
 		d.Keys.removePlain(r)
@@ -110,10 +117,16 @@ func (d *Draft) Acknowledge(edited *Object, p *format.Proposal, results []format
 // Changed reports whether there has been an edit.
 func (d *Draft) Changed() bool { return d.changed }
 
+// SoFar returns the object as the edits so far leave it. Later edits do not change the result.
+func (d *Draft) SoFar() *Object {
+	d.Keys.finish()
+	return new(d.Object)
+}
+
 // Finish returns the edited object. The draft must not be edited afterwards.
 func (d *Draft) Finish() *Object {
 	d.Keys.finish()
 	next := d.Object
-	next.Keys.hidden = 0
+	next.Keys.hidden, next.Keys.met = 0, nil
 	return &next
 }

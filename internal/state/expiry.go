@@ -1,7 +1,10 @@
 package state
 
 import (
+	"iter"
+	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/appstate-dev/appstate/internal/format"
@@ -60,35 +63,134 @@ func (o *Object) Hiding(now time.Time) *Object {
 	return &next
 }
 
-// Hide is [Object.Hiding] for the draft's own reads.
-func (d *Draft) Hide(now time.Time) { d.Keys.hidden = now.UnixMilli() }
+// Hide is [Object.Hiding] for the draft's own reads, which note in met the keys that they pass over.
+func (d *Draft) Hide(now time.Time, met *Expired) { d.Keys.hidden, d.Keys.met = now.UnixMilli(), met }
 
-// Expired returns the keys in scope that have expired by now. It may leave out those that
-// a later commit than the draft's base has overwritten.
-func (d *Draft) Expired(now time.Time) []string {
-	by := now.UnixMilli()
-	return slices.DeleteFunc(append(d.Keys.expiredOutsideRuns(by), d.Keys.Packed.ExpiredInRuns(by)...), func(key string) bool {
-		r := d.Keys.Written().Get(key)
-		return r == nil || !r.ExpiredBy(by)
-	})
+// maxNoted is how many keys an [Expired] names.
+const maxNoted = 32
+
+// Expired is the expired keys that some reads have taken for absent. A commit must remove them before
+// anyone is told so, or a late renewal could bring one back. It is safe for concurrent use.
+type Expired struct {
+	mu   sync.Mutex
+	keys []string
+	// many is whether there were more.
+	many bool
 }
 
-// RemoveExpired deletes the keys in scope that have expired by now.
-func (d *Draft) RemoveExpired(now time.Time) {
-	for _, key := range d.Expired(now) {
-		if r := d.Keys.Written().Get(key); r != nil {
-			d.Remove(r)
+func (e *Expired) note(key string) {
+	if e == nil {
+		return
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.many = e.many || len(e.keys) == maxNoted; !e.many && !slices.Contains(e.keys, key) {
+		e.keys = append(e.keys, key)
+	}
+}
+
+// Removal returns the operation that removes the noted keys, or nil if an object has none of them.
+// If they are many, it names none, and must be repeated until no key is left that has expired by now.
+func (e *Expired) Removal(o *Object, now time.Time) *Expire {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	keys := slices.DeleteFunc(slices.Clone(e.keys), func(key string) bool { return o.Keys.expired(key, now) == nil })
+	switch {
+	case e.many:
+		return &Expire{By: now}
+	case len(keys) > 0:
+		return &Expire{By: now, Keys: keys}
+	}
+	return nil
+}
+
+// Touch reads all that some reads name, so that [Draft.Hide] notes the expired keys among them.
+func (k *Keys) Touch(reads Reads) {
+	for _, key := range reads.Keys {
+		k.Get(key)
+	}
+	for _, prefix := range reads.Prefixes {
+		for range k.List(prefix) {
 		}
 	}
 }
 
-// RemoveExpiredPlain deletes the plain keys that have expired by now, if the draft has a
-// scope. Otherwise they would pile up where all writers are one-shot commands.
-func (d *Draft) RemoveExpiredPlain(now time.Time) {
-	if d.Keys.scope == nil || !d.Keys.usage.HasAttributes() {
+// expired returns a key's record if it has expired by now. It returns nil if the blocks in memory cannot tell.
+func (k *Keys) expired(key string, now time.Time) *format.Record {
+	if r, _ := k.Written().view().Get(key, k.reader(0)); r != nil && r.ExpiredBy(now.UnixMilli()) {
+		return r
+	}
+	return nil
+}
+
+const (
+	// ExpiryBatch is the most keys that one commit removes.
+	ExpiryBatch = 4096
+	// alongBytes bounds the names of the packed keys that a commit for another purpose removes,
+	// so that their tombstones fit the journal.
+	alongBytes = 4 << 10
+)
+
+// Expire removes keys in scope that have expired: those that it names and a few more, or else up to [ExpiryBatch].
+type Expire struct {
+	By   time.Time `json:"by"`
+	Keys []string  `json:"keys,omitempty"`
+}
+
+func (*Expire) verb() string { return "expire" }
+
+// Apply returns how many keys it has removed.
+func (o *Expire) Apply(d *Draft) (int64, error) {
+	others := func(yield func(string) bool) {
+		for _, key := range d.Keys.expiredOutsideRuns(o.By.UnixMilli()) {
+			if !yield(key) {
+				return
+			}
+		}
+		for key := range d.Base.Keys.Packed.ExpiredInRuns(o.By.UnixMilli()) {
+			if d.Keys.scope.Has(key) && !yield(key) {
+				return
+			}
+		}
+	}
+	if o.Keys == nil {
+		return d.removeExpired(others, o.By, math.MaxInt), nil
+	}
+	return d.removeExpired(slices.Values(o.Keys), o.By, math.MaxInt) + d.removeExpired(others, o.By, alongBytes), nil
+}
+
+// removeExpired deletes those of some keys that have expired by now. It stops after
+// [ExpiryBatch] of them, or when the names of the packed ones pass some bytes.
+func (d *Draft) removeExpired(keys iter.Seq[string], now time.Time, bytes int) (removed int64) {
+	for key := range keys {
+		r := d.Keys.expired(key, now)
+		if r == nil || !d.Remove(r) {
+			continue
+		}
+		if removed++; !r.IsPlain() {
+			bytes -= len(key) + 2
+		}
+		if removed == ExpiryBatch || bytes <= 0 {
+			break
+		}
+	}
+	return removed
+}
+
+// RemoveExpiredOutOfScope deletes the plain keys that have expired by now, if the draft has a scope.
+// With packed set, it also deletes some packed ones whose blocks happen to be in memory. Otherwise
+// such keys would pile up where all writers are one-shot commands.
+func (d *Draft) RemoveExpiredOutOfScope(now time.Time, packed bool) {
+	if d.Keys.scope == nil {
 		return
 	}
-	for _, r := range slices.Collect(d.Keys.plain.Cursor("").Where(func(r *format.Record) bool { return r.ExpiredBy(now.UnixMilli()) }).All) {
-		d.Remove(r)
+	all := d.Base.Keys
+	all.scope = nil
+	keys := all.expiredOutsideRuns(now.UnixMilli())
+	if packed {
+		keys = append(keys, all.Packed.ExpiringInRuns(0, now.UnixMilli())...)
+	} else {
+		keys = slices.DeleteFunc(keys, all.Packed.Packing.Covers)
 	}
+	d.removeExpired(slices.Values(keys), now, 4*alongBytes)
 }

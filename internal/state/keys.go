@@ -21,13 +21,18 @@ type Keys struct {
 
 	uid types.UID
 	// plain has the keys that are not packed, and the defaults of those that are.
-	plain    lsm.Tree
-	usage    format.Usage
-	defaults map[string]string
-	readOnly valuetype.ReadOnly
-	scope    *Scope
+	plain lsm.Tree
+	usage format.Usage
+	// inFolders counts the plain keys that have a "/", and outside is the usage without them.
+	inFolders format.Size
+	outside   format.Usage
+	defaults  map[string]string
+	readOnly  valuetype.ReadOnly
+	scope     *Scope
 	// hidden is a time in Unix milliseconds. A key that expires by then is taken for deleted.
 	hidden int64
+	// met, unless nil, is told of each such key that a read passes over.
+	met *Expired
 }
 
 func (k *Keys) view() View {
@@ -46,7 +51,13 @@ func (k *Keys) Written() *Keys {
 
 // reader takes the keys that expire by a time in Unix milliseconds for deleted.
 func (k *Keys) reader(hidden int64) Reader {
-	return Reader{Load: k.Packed.Loaded, Gone: func(r *format.Record) (bool, error) { return r.ExpiredBy(hidden), nil }}
+	return Reader{Load: k.Packed.Loaded, Gone: func(r *format.Record) (bool, error) {
+		if !r.ExpiredBy(hidden) {
+			return false, nil
+		}
+		k.met.note(r.Key)
+		return true, nil
+	}}
 }
 
 // Get returns nil for a key that is absent or out of scope.
@@ -77,6 +88,9 @@ func loaded(r *format.Record, err error) *format.Record {
 	}
 	return r
 }
+
+// Count returns how many keys apps have written, in scope or not.
+func (k *Keys) Count() int { return k.usage.Keys + k.Packed.Totals.Keys }
 
 // Scoped reports whether some keys are out of scope.
 func (k *Keys) Scoped() bool { return k.scope != nil }
@@ -144,15 +158,25 @@ func (k *Keys) putPlain(r *format.Record) *format.Record {
 
 func (k *Keys) setPlain(r *format.Record) {
 	if old := k.plain.Get(r.Key); old != nil {
-		k.usage.Add(old, -1)
+		k.count(old, -1)
 	}
 	k.plain.Put(r)
-	k.usage.Add(r, 1)
+	k.count(r, 1)
 }
 
 func (k *Keys) removePlain(r *format.Record) {
 	k.plain.Remove(r)
-	k.usage.Add(r, -1)
+	k.count(r, -1)
+}
+
+// count adds a plain key's record to the sums with the sign 1, and takes it out with -1.
+func (k *Keys) count(r *format.Record, sign int) {
+	if k.usage.Add(r, sign); r.IsDefault() || !lsm.InFolder(r.Key) {
+		k.outside.Add(r, sign)
+		return
+	}
+	k.inFolders.Keys += sign
+	k.inFolders.Bytes += sign * (len(r.Key) + len(r.Value))
 }
 
 func (k *Keys) finish() {

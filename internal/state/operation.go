@@ -147,16 +147,3 @@ func (*Increment) verb() string { return "increment" }
 
 // Apply returns the sum.
 func (o *Increment) Apply(d *Draft) (int64, error) { return d.Increment(o.Key, o.By, o.TTL) }
-
-// Expire is [Draft.RemoveExpired].
-type Expire struct {
-	By time.Time `json:"by"`
-}
-
-func (*Expire) verb() string { return "expire" }
-
-// Apply implements [Operation].
-func (o *Expire) Apply(d *Draft) (int64, error) {
-	d.RemoveExpired(o.By)
-	return 0, nil
-}

@@ -14,27 +14,30 @@ import (
 // maxPrefixes is the CRD's limit.
 const maxPrefixes = 8
 
-// WantsPacking reports whether spec.packed covers keys that are not packed yet.
-func (o *Object) WantsPacking() bool {
-	return slices.ContainsFunc(o.Spec.Packed, func(p string) bool { return !o.Keys.Packed.Prefixes.Include(p) })
-}
+func (o *Object) wantedPacking() lsm.Packing { return o.Keys.Packed.Packing.Wanted(o.Spec.Packed) }
 
-// WantsUnpacking reports whether keys are packed that spec.packed does not cover.
-func (o *Object) WantsUnpacking() bool {
-	return slices.ContainsFunc(o.Keys.Packed.Prefixes, func(p string) bool { return !lsm.Prefixes(o.Spec.Packed).Include(p) })
-}
+// WantsPacking reports whether spec.packed covers keys that are not packed yet.
+func (o *Object) WantsPacking() bool { return !o.Keys.Packed.Packing.IncludesAll(o.Spec.Packed) }
+
+// WantsUnpacking reports whether keys are packed that should not be.
+func (o *Object) WantsUnpacking() bool { return !o.wantedPacking().IncludesAll(o.Keys.Packed.Packing) }
 
 // PackPerSpec moves the keys that spec.packed covers out of data. No version changes.
 func (d *Draft) PackPerSpec() error {
 	if !d.WantsPacking() {
 		return nil
 	}
+	return d.pack(d.Spec.Packed)
+}
+
+// pack moves more keys out of data.
+func (d *Draft) pack(more lsm.Packing) error {
 	p := &d.Keys.Packed
-	if p.Prefixes, d.changed = lsm.PrefixesOf(p.Prefixes, d.Spec.Packed), true; len(p.Prefixes) > maxPrefixes {
+	if p.Packing, d.changed = lsm.PackingOf(p.Packing, more), true; len(p.Packing) > maxPrefixes {
 		return fmt.Errorf("more than %d prefixes would be packed: the keys under one that spec.packed has dropped must first fit in data", maxPrefixes)
 	}
 	for r := range d.Base.Keys.plain.All("") {
-		if !p.Prefixes.Cover(r.Key) || r.IsDefault() {
+		if !p.Packing.Covers(r.Key) || r.IsDefault() {
 			continue
 		}
 		d.Keys.removePlain(r)
@@ -55,16 +58,16 @@ func (d *Draft) UnpackPerSpec() error {
 	if !d.WantsUnpacking() {
 		return nil
 	}
-	p, wanted := &d.Keys.Packed, lsm.PrefixesOf(d.Spec.Packed)
+	p, wanted := &d.Keys.Packed, d.wantedPacking()
 	if slices.ContainsFunc(slices.Collect(p.Blocks()), func(b format.Block) bool { return !p.IsLoaded(b) }) {
 		return errors.New("unpacking needs every packed key, and only some are loaded: run kubectl appstate compact")
 	}
 	// What stays is the keys that both cover.
-	kept := lsm.PrefixesOf(slices.DeleteFunc(slices.Concat(p.Prefixes, wanted), func(prefix string) bool {
-		return !p.Prefixes.Include(prefix) || !wanted.Include(prefix)
+	kept := lsm.PackingOf(slices.DeleteFunc(slices.Concat(p.Packing, wanted), func(prefix string) bool {
+		return !p.Packing.Includes(prefix) || !wanted.Includes(prefix)
 	}))
 	for r, err := range d.Base.Keys.Packed.List("", d.Base.Keys.Packed.Loaded) {
-		if kept.Cover(loaded(r, err).Key) {
+		if kept.Covers(loaded(r, err).Key) {
 			continue
 		}
 		d.Keys.putPlain(r.Unpacked(d.Stamp))
@@ -73,7 +76,7 @@ func (d *Draft) UnpackPerSpec() error {
 			return fmt.Errorf("the keys that spec.packed no longer covers do not fit in data, which holds %d keys and %d bytes", v1alpha1.MaxKeys, v1alpha1.MaxObjectBytes)
 		}
 	}
-	if p.Prefixes, d.changed = kept, true; kept != nil {
+	if p.Packing, d.changed = kept, true; kept != nil {
 		return nil
 	}
 	d.written = nil

@@ -85,7 +85,7 @@ func (r Reads) hashIn(o *Object) []byte {
 	}
 	hash := sha256.New()
 	encoder := json.NewEncoder(hash) // these types always encode, and a hash takes every write
-	_, _ = encoder.Encode(o.Spec.Types), encoder.Encode(o.Keys.Packed.Prefixes)
+	_, _ = encoder.Encode(o.Spec.Types), encoder.Encode(o.Keys.Packed.Packing)
 	if r.Defaults {
 		_ = encoder.Encode(o.Spec.Defaults)
 	}
@@ -156,7 +156,7 @@ func (d *Draft) Replay(reads Reads) Operation {
 		if put {
 			attributes := after.Attributes
 			attributes.Created, attributes.Modified = 0, 0
-			r.Writes = append(r.Writes, write{Key: key, Value: text(after.Value), Attributes: &attributes})
+			r.Writes = append(r.Writes, write{Key: key, Value: format.Bytes(after.Value), Attributes: &attributes})
 		}
 	}
 	return r

@@ -27,6 +27,6 @@ func RestoredExtensions(plain []*format.Record, packed lsm.Packed, tokens int64,
 // WithoutPackedKeys returns the object with every key in scope, as if none of the packed ones had been written.
 func (o *Object) WithoutPackedKeys() *Object {
 	next := *o
-	next.Keys.Packed, next.Keys.scope = lsm.Packed{Prefixes: o.Keys.Packed.Prefixes}, nil
+	next.Keys.Packed, next.Keys.scope = lsm.Packed{Packing: o.Keys.Packed.Packing}, nil
 	return &next
 }

@@ -57,12 +57,12 @@ func (s *Scope) under(prefix string) (ranges []keyRange) {
 	return ranges
 }
 
-func (s *Scope) needs(b format.Block, packed lsm.Prefixes) bool {
+func (s *Scope) needs(b format.Block, packed lsm.Packing) bool {
 	return s == nil || slices.ContainsFunc(s.ranges, func(r keyRange) bool {
 		if r.exact {
-			return packed.Cover(r.text) && b.From <= r.text && r.text < b.Until
+			return packed.Covers(r.text) && b.From <= r.text && r.text < b.Until
 		}
-		return packed.Meet(r.text) && b.Meets(r.text)
+		return packed.Meets(r.text) && b.Meets(r.text)
 	})
 }
 
@@ -81,8 +81,11 @@ func (o *Object) Missing() (missing []format.Block) {
 	k := &o.Keys
 	// Only a writer that has all keys can move some out, which is cheap if they could fit.
 	all := k.scope != nil && k.scope.ranges != nil && k.Packed.Totals.Bytes <= v1alpha1.MaxObjectBytes && o.WantsUnpacking()
-	// A draft may pack what spec.packed covers, and then read it.
-	packed := slices.Concat(k.Packed.Prefixes, o.Spec.Packed)
+	// A draft may pack more keys, and then read them.
+	packed := slices.Concat(k.Packed.Packing, o.Spec.Packed)
+	if o.Spec.Packed == nil {
+		packed = append(packed, lsm.Folders...)
+	}
 	for b := range k.Packed.Blocks() {
 		if !k.Packed.IsLoaded(b) && (all || k.scope.needs(b, packed)) {
 			missing = append(missing, b)

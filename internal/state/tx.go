@@ -42,7 +42,7 @@ func (o *Object) DryRun(fn func(*Tx) error) error {
 	if err := Attempt(d, fn).Err; err != nil {
 		return err
 	}
-	return d.CheckLimits()
+	return d.CheckLimitsOnceFoldersPack()
 }
 
 // Version returns that of a record from this transaction.
@@ -84,7 +84,7 @@ func (tx *Tx) Put(key string, value []byte, condition Condition, lifetime Lifeti
 	if err != nil {
 		return tx.noteRefusal(err)
 	}
-	c.writes = append(c.writes, write{Key: key, Value: text(r.Value), Lifetime: lifetime})
+	c.writes = append(c.writes, write{Key: key, Value: format.Bytes(r.Value), Lifetime: lifetime})
 	return nil
 }
 
@@ -96,7 +96,7 @@ func (tx *Tx) Increment(key string, by int64, ttl *time.Duration) (int64, error)
 	if err != nil {
 		return 0, tx.noteRefusal(err)
 	}
-	c.writes = append(c.writes, write{Key: key, Value: text(strconv.FormatInt(sum, 10)), Lifetime: Lifetime{TTL: ttl, Keep: true}})
+	c.writes = append(c.writes, write{Key: key, Value: format.Bytes(strconv.FormatInt(sum, 10)), Lifetime: Lifetime{TTL: ttl, Keep: true}})
 	return sum, nil
 }
 

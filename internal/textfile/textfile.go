@@ -5,11 +5,13 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -30,6 +32,11 @@ func Decode(content []byte) (string, error) {
 		}
 	}
 	return strings.TrimLeft(text, "\ufeff"), nil
+}
+
+// NewReader is [Decode] as a stream. It fails with [encoding.ErrInvalidUTF8] at text in another encoding.
+func NewReader(content io.Reader) io.Reader {
+	return transform.NewReader(content, transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator))
 }
 
 // encodes reports whether content is exactly text, in one of the accepted encodings. That

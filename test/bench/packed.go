@@ -13,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
@@ -31,7 +30,10 @@ const (
 	valueBytes = 100
 )
 
-func keyName(i int) string { return fmt.Sprintf("key-%06d", i) }
+func keyName(i int) string { return fmt.Sprintf("key/%06d", i) }
+
+// flatName is for a ConfigMap, which has no folders.
+func flatName(i int) string { return fmt.Sprintf("key-%06d", i) }
 
 // randomValue does not compress.
 func randomValue(length int) []byte {
@@ -100,13 +102,13 @@ func (s site) configMapWriter(ctx context.Context, name string, keys int) (*coun
 	}
 	api, object := kube.CoreV1().ConfigMaps(s.namespace), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string]string{}}
 	for i := range keys {
-		object.Data[keyName(i)] = randomText()
+		object.Data[flatName(i)] = randomText()
 	}
 	_, err = api.Create(ctx, object, metav1.CreateOptions{})
 	return writerOf(func(ctx context.Context) error {
 		object, err := api.Get(ctx, name, metav1.GetOptions{})
 		if err == nil {
-			object.Data[keyName(mathrand.N(keys))] = randomText()
+			object.Data[flatName(mathrand.N(keys))] = randomText()
 			_, err = api.Update(ctx, object, metav1.UpdateOptions{})
 		}
 		return err
@@ -128,7 +130,7 @@ func (s *series) rate() float64 { return scorecard.Median(s.rates) }
 const (
 	wayConfigMap = "ConfigMap"
 	wayPlain     = "plain keys"
-	wayPacked    = "packed keys"
+	wayPacked    = "keys in folders"
 )
 
 // packedWriteRows has a lone writer put random values to random keys, at each size and in
@@ -137,16 +139,16 @@ func packedWriteRows(ctx context.Context, cluster *testenv.Cluster, namespace st
 	s := site{cluster: cluster, namespace: namespace}
 	var all []*series
 	of := map[string]map[int]*series{wayConfigMap: {}, wayPlain: {}, wayPacked: {}}
-	for _, keys := range []int{10, 100, 1000, 7000, 100000} {
+	for _, keys := range []int{10, 100, 290, 1000, 7000, 100000} {
 		for i, way := range []string{wayPacked, wayPlain, wayConfigMap} {
 			one, name := &series{way: way, keys: keys}, fmt.Sprintf("state-%d-%d", keys, i)
 			switch {
 			case way == wayPacked:
-				one.counter, err = s.storeWriter(ctx, name, []string{""}, keys, func() []byte { return randomValue(valueBytes) })
+				one.counter, err = s.storeWriter(ctx, name, nil, keys, func() []byte { return randomValue(valueBytes) })
 			case keys > v1alpha1.MaxKeys:
 				continue
 			case way == wayPlain:
-				one.counter, err = s.storeWriter(ctx, name, nil, keys, func() []byte { return []byte(randomText()) })
+				one.counter, err = s.storeWriter(ctx, name, []string{}, keys, func() []byte { return []byte(randomText()) })
 			default:
 				one.counter, err = s.configMapWriter(ctx, name, keys)
 			}
@@ -177,9 +179,9 @@ func packedWriteRows(ctx context.Context, cluster *testenv.Cluster, namespace st
 	packed, largest := of[wayPacked], of[wayPacked][100000]
 	p99, median := scorecard.Quantile(largest.latencies, 0.99), scorecard.Median(largest.latencies)
 	rows = append(rows,
-		compare("1 writer, 1,000 packed keys of 100 B", "get and update", packed[1000], of[wayConfigMap][1000]).AtLeast(packed[1000].rate()/of[wayConfigMap][1000].rate(), 3),
-		compare("1 writer, 7,000 packed keys", "get and update", packed[7000], of[wayConfigMap][7000]).AtLeast(packed[7000].rate()/of[wayConfigMap][7000].rate(), 15),
-		compare("1 writer, 100,000 packed keys", "10 packed keys", largest, packed[10]).AtLeast(largest.rate()/packed[10].rate(), 0.6),
+		compare("1 writer, 1,000 keys of 100 B in folders", "get and update", packed[1000], of[wayConfigMap][1000]).AtLeast(packed[1000].rate()/of[wayConfigMap][1000].rate(), 3),
+		compare("1 writer, 7,000 keys in folders", "get and update", packed[7000], of[wayConfigMap][7000]).AtLeast(packed[7000].rate()/of[wayConfigMap][7000].rate(), 15),
+		compare("1 writer, 100,000 keys in folders", "10 keys", largest, packed[10]).AtLeast(largest.rate()/packed[10].rate(), 0.6),
 		durations("the same, p99 latency", "its median", p99, median).AtMost(p99.Seconds()/median.Seconds(), 5))
 
 	var mostAdded, mostResting float64
@@ -195,7 +197,7 @@ func packedWriteRows(ctx context.Context, cluster *testenv.Cluster, namespace st
 		mostResting = max(mostResting, float64(resting)/float64(keys*(len(keyName(0))+valueBytes)))
 	}
 	rows = append(rows,
-		scorecard.Row{Work: "added to etcd by a packed write, at the worst size", Beside: "20 kB", Ours: fmt.Sprintf("%.1f kB", mostAdded/1000), Theirs: "20 kB"}.AtMost(mostAdded/20000, 1),
+		scorecard.Row{Work: "added to etcd by such a write, at the worst size", Beside: "20 kB", Ours: fmt.Sprintf("%.1f kB", mostAdded/1000), Theirs: "20 kB"}.AtMost(mostAdded/20000, 1),
 		scorecard.Row{Work: "at rest in etcd, at the worst size from 1,000 keys", Beside: "1 MB of live data", Ours: fmt.Sprintf("%.2f MB", mostResting), Theirs: "1 MB"}.AtMost(mostResting, 3))
 	return rows, drawChart(all)
 }

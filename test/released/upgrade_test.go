@@ -141,6 +141,16 @@ func TestAnUpgradeUnderRunningAppsLosesNothing(t *testing.T) {
 	}, "the last write is projected, synced and recorded")
 	assert.Contains(t, current.ok("history", "shop", "mode"), "blue")
 
+	// Folders do not pack themselves under released programs, unless a write needs the room. Those programs then stop.
+	old.ok("set", "flat", "a/old=1", "--create")
+	current.ok("set", "flat", "a/new="+strings.Repeat("x", 40000))
+	assert.Equal(t, "1", old.ok("get", "flat", "a/old"))
+	large := filepath.Join(tokens, "large")
+	require.NoError(t, os.WriteFile(large, make([]byte, 2<<20), 0o600))
+	current.ok("set", "flat", "--from-file", "a/large="+large)
+	refusal, _ := old.command("get", "flat", "a/old").CombinedOutput()
+	assert.Contains(t, string(refusal), `uses "folders"`)
+
 	// The segments that the released writer left without labels get them.
 	current.ok("set", "shop", "last=1")
 	state, err := state.Decode(kubectl("", "get", "appstate", "shop", "-o", "json"))

@@ -114,6 +114,9 @@ var schemaYAML = typed.YAMLObject(`types:
     - name: expiredTerm
       type:
         scalar: numeric
+    - name: foldersPacked
+      type:
+        scalar: boolean
     - name: keys
       type:
         scalar: numeric

@@ -2,6 +2,7 @@ package content
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -29,12 +30,12 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 func upload(t *testing.T, name types.NamespacedName) format.Block {
 	server, err := kube.New(cluster(t).Config, kube.AppStates, name.Namespace, name.Name)
 	require.NoError(t, err)
-	run, err := segment.New(server).Upload(t.Context(), format.SegmentOwner{Name: server.Name()}, format.NewRunID(), func(yield func(*format.Record, error) bool) {
-		yield(format.NewRecord("k", strings.Repeat("x", 1<<20), format.Attributes{}, format.Stamp{}), nil)
-	}, func(int, int) error { return nil })
+	id, record := format.NewRunID(), format.NewRecord("k", strings.Repeat("x", 1<<20), format.Attributes{}, format.Stamp{})
+	create := segment.New(server).Creator(t.Context(), format.SegmentOwner{Name: server.Name()}, id, func(int, int) error { return nil })
+	run, err := format.StreamRun(id, func(yield func(*format.Record, error) bool) { yield(record, nil) }, create)
 	require.NoError(t, err)
 	object := &v1alpha1.AppState{ObjectMeta: metav1.ObjectMeta{Name: name.Name}, Spec: v1alpha1.AppStateSpec{Packed: []string{""}}}
-	object.Extensions = state.RestoredExtensions(nil, lsm.Restored(object.Spec.Packed, run), 0, 0)
+	object.Extensions = state.RestoredExtensions(nil, lsm.Restored(object.Spec.Packed, run, slices.Values([]*format.Record{record})), 0, 0)
 	packed, err := lsm.Decode(object.Extensions)
 	require.NoError(t, err)
 	return packed.Runs[0].Blocks[0]

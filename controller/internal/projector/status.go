@@ -104,6 +104,10 @@ func (p *pass) report(ctx context.Context, outcomes []outcome) (time.Duration, e
 		p.reports.rateTotal = rate.total
 		p.announce(before, outcomes)
 		p.announceWarnings(before, warnings)
+		if next.FoldersPacked && !before.FoldersPacked {
+			p.recorder.Eventf(p.state, nil, corev1.EventTypeNormal, v1alpha1.ReasonFoldersPacked, "Observe",
+				"the keys that have a / are now packed, so kubectl get and patch no longer see them: use kubectl appstate")
+		}
 	}
 	p.reports.reported(p.stored)
 	return recheck, nil
@@ -123,8 +127,9 @@ func (p *pass) measure(ctx context.Context, measured *reading, status *v1alpha1.
 	*p.bill = bill{}
 	defer p.reader.Close()
 	status.Keys, status.Size = new(int32(min(p.source.Count(ctx), math.MaxInt32))), formatSize(measured.size.Bytes)
-	if packed := p.source.Packed; packed.Prefixes != nil {
+	if packed := p.source.Packed; packed.Packing != nil {
 		measured.packed, status.PackedSize = packed.Totals, formatSize(min(max(packed.Totals.Bytes, 0), math.MaxInt32))
+		status.FoldersPacked = packed.Packing.HasFolders()
 	}
 	return nil
 }

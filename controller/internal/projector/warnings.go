@@ -31,10 +31,11 @@ func (p *pass) warnings(ctx context.Context) []warning {
 }
 
 func pendingMove(state *v1alpha1.AppState) *projection.Problem {
-	wanted, packed := lsm.PrefixesOf(state.Spec.Packed), lsm.Prefixes(nil)
+	var packed lsm.Packing
 	if state.Extensions != nil {
-		packed = lsm.PrefixesOf(state.Extensions.Packed)
+		packed = lsm.PackingOf(state.Extensions.Packed)
 	}
+	wanted := packed.Wanted(state.Spec.Packed)
 	if slices.Equal(wanted, packed) {
 		return nil
 	}

@@ -14,7 +14,11 @@ import (
 
 // Compact does all tasks now, and merges the journal and all runs into one.
 func (p *Packer) Compact(ctx context.Context) error {
-	if _, err := p.replica.Read(ctx); err != nil {
+	current, err := p.replica.Read(ctx)
+	if err == nil && current.FoldersAreDue() {
+		err = p.PackFolders(ctx)
+	}
+	if err != nil {
 		return err
 	}
 	repackErr := p.repack(ctx)
@@ -31,7 +35,7 @@ func (p *Packer) Compact(ctx context.Context) error {
 	if err := p.merge(ctx, commit.Ordinary, flush); err != nil && !overtaken(err) {
 		return err
 	}
-	err := insist(ctx, func(again bool) error {
+	err = insist(ctx, func(again bool) error {
 		return p.merge(ctx, commit.Ordinary, func(d *state.Draft) *lsm.Merge {
 			// Two that went on cancelling each other would never finish.
 			if len(d.Base.Keys.Packed.Runs) < 2 || again && slices.ContainsFunc(d.Keys.Packed.Reserved, isMerge) {

@@ -71,6 +71,9 @@ func (p *Packer) NoteWrite() {
 	}
 }
 
+// HasWritten reports whether any has.
+func (p *Packer) HasWritten() bool { return p.committed.Load() > 0 }
+
 // notCommitted is the error of a transaction for which a preparation has failed. Whatever
 // became of that, the transaction itself has not been sent.
 func (p *Packer) notCommitted(ctx context.Context, what string, err error) error {

@@ -1,7 +1,6 @@
 package pack
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -23,6 +22,8 @@ const (
 	merging    task = "merge segments"
 	adopting   task = "give segments their owner and labels"
 	collecting task = "delete segments"
+	// packingFolders is done only on behalf of a write.
+	packingFolders task = "pack the keys in folders"
 )
 
 var allTasks = []task{repacking, flushing, merging, adopting, collecting}
@@ -41,10 +42,10 @@ func (p *Packer) due(t task, o *state.Object) bool {
 		return false
 	}
 	p.mu.Lock()
-	backingOff, hasUploaded := time.Now().Before(p.retryAt[t]), len(p.released) > 0
+	hasUploaded := len(p.released) > 0
 	p.mu.Unlock()
 	switch {
-	case backingOff:
+	case p.backingOff(t):
 		return false
 	case p.writer.Follows():
 		// The committer does the upkeep, but cannot know which uploads this store has given up.
@@ -59,6 +60,12 @@ func (p *Packer) due(t task, o *state.Object) bool {
 		return o.Unadopted() != nil
 	}
 	return p.hasGarbage(o)
+}
+
+func (p *Packer) backingOff(t task) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return time.Now().Before(p.retryAt[t])
 }
 
 func (p *Packer) do(ctx context.Context, t task) (err error) {
@@ -98,59 +105,6 @@ func (p *Packer) noteResult(ctx context.Context, t task, err error) error {
 		p.retryAt[t] = time.Now().Add(delay)
 	}
 	return err
-}
-
-// misfitError says why keys cannot be moved in or out.
-type misfitError struct{ error }
-
-func (e misfitError) Unwrap() error { return outcome.ErrTooLarge }
-
-// repack makes the packed prefixes those of spec.packed, as far as the keys fit.
-func (p *Packer) repack(ctx context.Context) error {
-	// A writer that packed keys without the right to create segments would soon be stuck.
-	if p.replica.Current().WantsPacking() {
-		if err := p.segments.MayCreate(ctx); err != nil {
-			return err
-		}
-	}
-	// Either move can make room for the other.
-	packErr, unpackErr := p.move(ctx, (*state.Draft).PackPerSpec), p.move(ctx, (*state.Draft).UnpackPerSpec)
-	if packErr != nil && unpackErr == nil {
-		return p.move(ctx, (*state.Draft).PackPerSpec)
-	}
-	return unpackErr
-}
-
-// move commits a move of keys, and first uploads them if the journal cannot take them.
-func (p *Packer) move(ctx context.Context, move func(*state.Draft) error) error {
-	var (
-		upload  *Upload
-		tooMany *state.Draft
-		result  error
-	)
-	defer func() { upload.Release() }()
-	request := p.writer.NewRequest(ctx, commit.Ordinary, func(d *state.Draft) commit.Verdict {
-		if tooMany, result = nil, cmp.Or(d.Check(nil), d.Unwritable); result != nil {
-			return commit.Reject
-		} else if err := move(d); err != nil {
-			result = misfitError{err}
-			return commit.Reject
-		} else if d.Overflows() && !upload.AttachTo(d) {
-			tooMany = d
-			return commit.HandBack
-		}
-		return commit.Accept
-	})
-	for {
-		err := request.Submit()
-		if err != nil || tooMany == nil {
-			return cmp.Or(err, result)
-		}
-		upload.Release()
-		if upload, err = p.Upload(ctx, commit.Ordinary, tooMany); err != nil {
-			return err
-		}
-	}
 }
 
 // planAffordableMerge returns a merge that is pressing, or that the budget has saved up for, or nil.

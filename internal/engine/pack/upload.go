@@ -126,7 +126,7 @@ func (u *Upload) commit(ctx context.Context, edit func(*state.Draft) error) erro
 // create uploads the records. Each segment after the first is reserved and paid for by a
 // commit of its own, so a large upload keeps to the budget, and notices a cancellation.
 func (u *Upload) create(ctx context.Context, records iter.Seq2[*format.Record, error]) (err error) {
-	u.result, err = u.packer.segments.Upload(ctx, u.owner, u.names.ID, records, func(segment, cost int) error {
+	create := u.packer.segments.Creator(ctx, u.owner, u.names.ID, func(segment, cost int) error {
 		if segment == 0 {
 			return nil
 		}
@@ -135,6 +135,9 @@ func (u *Upload) create(ctx context.Context, records iter.Seq2[*format.Record, e
 			return d.EditManifest(func(p *lsm.Packed) error { return p.Extend(u.names, pay(d, cost)) })
 		})
 	})
+	if u.result, err = format.BuildRun(u.names.ID, records, create); err == nil {
+		u.result.Labels = u.owner.Labels
+	}
 	u.packer.refused.Store(kube.Refused(err))
 	return err
 }

@@ -64,5 +64,5 @@ func (a *app) export(ctx context.Context, name string) error {
 		return err
 	}
 	a.clearProgress()
-	return printDocument(a.Out, formatJSON, file)
+	return file.Write(a.Out)
 }

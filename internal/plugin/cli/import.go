@@ -18,10 +18,10 @@ type importRun struct {
 	*app
 	importer.Import
 
-	configMapName, exportPath string
-	files, envFiles           []string
-	asDefaults                bool
-	output                    *outputFlag
+	configMapName, exportPath, consulPath string
+	files, envFiles                       []string
+	asDefaults                            bool
+	output                                *outputFlag
 	// inNamespace is the namespace that the flags select, once the cluster is needed.
 	inNamespace string
 }
@@ -38,8 +38,8 @@ func (a *app) importCommand() *cobra.Command {
 	}
 	cmd := &cobra.Command{
 		Use:   "import NAME",
-		Short: "Fill an AppState from a ConfigMap, files or a backup",
-		Long: `Write the keys of a ConfigMap, files and env files to an AppState, all or none, and
+		Short: "Fill an AppState from a ConfigMap, files, Consul or a backup",
+		Long: `Write the keys of a ConfigMap, files, env files and Consul to an AppState, all or none, and
 create it if there is none. A key that was written with another value stops the
 import unless --overwrite is given. --prune also deletes the keys that the sources
 lack. More than 16 MiB takes several transactions, of which the first prunes.
@@ -47,6 +47,7 @@ lack. More than 16 MiB takes several transactions, of which the first prunes.
 		Example: `  kubectl appstate import shop --from-configmap shop-config --adopt --dry-run
   kubectl appstate import shop --from-env-file prod.env --from-file conf/
   kubectl appstate import shop --from-configmap shop-config --as-defaults > shop.yaml
+  consul kv export | kubectl appstate import shop --from-consul -
   kubectl appstate import shop --from-export shop.json`,
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeName,
@@ -64,6 +65,7 @@ lack. More than 16 MiB takes several transactions, of which the first prunes.
 	flags.Var(onceFlag{&im.configMapName}, "from-configmap", "Take the keys of the ConfigMap with this `NAME`")
 	flags.StringArrayVar(&im.files, "from-file", nil, "Take a file, or each file in a directory, under its own name or as `[KEY=]PATH`")
 	flags.StringArrayVar(&im.envFiles, "from-env-file", nil, "Take the KEY=VALUE lines of the file at this `PATH`; - is standard input")
+	flags.Var(onceFlag{&im.consulPath}, "from-consul", "Take the output of consul kv export at this `PATH`, with its flags; - is standard input")
 	flags.Var(onceFlag{&im.exportPath}, "from-export", "Restore the output of export at this `PATH`; - is standard input")
 	flags.BoolVar(&im.Overwrite, "overwrite", false, "Replace keys that have another value")
 	flags.BoolVar(&im.Prune, "prune", false, "Delete the written keys that the sources lack, apart from those under .appstate/")
@@ -89,10 +91,10 @@ func (f onceFlag) Set(text string) error {
 }
 
 func (im *importRun) checkFlags() error {
-	local := len(im.files)+len(im.envFiles) > 0
+	local := len(im.files)+len(im.envFiles) > 0 || im.consulPath != ""
 	switch {
 	case !local && im.configMapName == "" && im.exportPath == "":
-		return usagef("give --from-configmap, --from-file, --from-env-file or --from-export")
+		return usagef("give --from-configmap, --from-file, --from-env-file, --from-consul or --from-export")
 	case im.exportPath != "" && (local || im.configMapName != "" || im.asDefaults):
 		return usagef("--from-export goes with no other source, and not with --as-defaults")
 	case im.Adopt && (local || im.configMapName == ""):
@@ -116,6 +118,9 @@ func (im *importRun) readFiles() error {
 		if err := im.ReadEnvFile(path); err != nil {
 			return err
 		}
+	}
+	if im.consulPath != "" {
+		return im.ReadConsul(im.consulPath)
 	}
 	if im.exportPath == "" {
 		return nil

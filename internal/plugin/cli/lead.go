@@ -12,6 +12,7 @@ import (
 
 	"github.com/appstate-dev/appstate/client/election"
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/plugin/supervise"
 )
@@ -129,7 +130,7 @@ func (s *singleton) work(ctx context.Context, term *election.Term) error {
 		// That is no reason to exit.
 		checking, cancel := context.WithTimeout(ctx, lease/10)
 		defer cancel()
-		_, _ = s.st.Refresh(checking)
+		_, _ = engine.Of(s.st).Confirm(checking)
 		if term.Err() != nil && !signalled(ctx) {
 			return term.Err()
 		}

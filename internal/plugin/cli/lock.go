@@ -13,6 +13,7 @@ import (
 
 	"github.com/appstate-dev/appstate/client/session"
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/locks"
 	"github.com/appstate-dev/appstate/internal/plugin/supervise"
@@ -131,7 +132,7 @@ func (c *criticalSection) run(ctx context.Context, s *session.Session, lock *ses
 		// A refused write may have told the program of a loss before our watch told us.
 		checking, cancel := context.WithTimeout(ctx, lease/10)
 		defer cancel()
-		_, _ = c.st.Refresh(checking)
+		_, _ = engine.Of(c.st).Confirm(checking)
 	}
 	if lost := lock.Err(); lost != nil || err != nil {
 		return failf(exitNotLeader, "the lock %.260q was lost while %s ran, so its work may be incomplete: %w", c.name, c.program.args[0], errors.Join(lost, err))

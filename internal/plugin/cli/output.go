@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -11,12 +10,13 @@ import (
 	"strings"
 	"text/tabwriter"
 	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/appstate-dev/appstate/internal/jsonstream"
 )
 
 // outputFormat is a value of -o. The empty one is the command's own plain form.
@@ -55,35 +55,9 @@ func (o *outputFlag) Set(text string) error {
 	return nil
 }
 
-// encodeJSON returns one line, or with an indent several. It escapes what does not
-// print: such characters steer terminals, and YAML parsers refuse or fold them.
-func encodeJSON[T any](value T, indent string) ([]byte, error) {
-	var plain bytes.Buffer
-	encoder := json.NewEncoder(&plain)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", indent)
-	if err := encoder.Encode(value); err != nil {
-		return nil, err
-	}
-	text := plain.Bytes()
-	needsEscape := func(r rune) bool { return r >= 0x7f && !unicode.IsGraphic(r) && utf16.RuneLen(r) == 1 }
-	if !bytes.ContainsFunc(text, needsEscape) {
-		return text, nil
-	}
-	out := make([]byte, 0, len(text))
-	for _, r := range string(text) {
-		if needsEscape(r) {
-			out = fmt.Appendf(out, `\u%04x`, r)
-		} else {
-			out = utf8.AppendRune(out, r)
-		}
-	}
-	return out, nil
-}
-
 // printDocument writes a value as indented JSON, or as YAML.
 func printDocument[T any](w io.Writer, f outputFormat, value T) error {
-	text, err := encodeJSON(value, "  ")
+	text, err := jsonstream.Encode(value, "  ")
 	if err == nil && f == formatYAML {
 		text, err = jsonToYAML(text)
 	}
@@ -117,7 +91,7 @@ func printItem[T any](w io.Writer, f outputFormat, value T) error {
 		}
 		return printDocument(w, f, value)
 	}
-	text, err := encodeJSON(value, "")
+	text, err := jsonstream.Encode(value, "")
 	if err == nil {
 		_, err = w.Write(text)
 	}

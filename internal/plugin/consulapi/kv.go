@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"net/http"
 	"strings"
 
@@ -13,12 +14,15 @@ import (
 
 // entry is a key as Consul shows it.
 type entry struct {
-	LockIndex                uint64
-	Key                      string
-	Flags                    uint64
-	Value                    []byte
+	LockIndex uint64
+	Key       string
+	Flags     uint64
+	// Value is null, as it is for an empty one. A [listing] writes value in its place.
+	Value                    *struct{}
 	Session                  string `json:",omitempty"`
 	CreateIndex, ModifyIndex uint64
+
+	value string
 }
 
 // keyspace is the keys of a snapshot or of a transaction.
@@ -38,17 +42,21 @@ func (k keyspace) describe(r *format.Record) entry {
 
 func (k keyspace) entry(r *format.Record) entry {
 	e := k.describe(r)
-	if r.Value != "" { // an empty value is null
-		e.Value = []byte(r.Value)
-	}
+	e.value = r.Value
 	return e
 }
 
-func (k keyspace) entries(prefix string) (all []entry) {
-	for r := range k.Keys.List(prefix) {
-		all = append(all, k.entry(r))
+func (k keyspace) entries(prefix string) iter.Seq[entry] {
+	return func(yield func(entry) bool) {
+		k.Keys.List(prefix)(func(r *format.Record) bool { return yield(k.entry(r)) })
 	}
-	return all
+}
+
+func (k keyspace) hasAny(prefix string) bool {
+	for range k.Keys.List(prefix) {
+		return true
+	}
+	return false
 }
 
 var errNoKey = refuse(http.StatusBadRequest, "Missing key name")
@@ -77,6 +85,8 @@ type keyView struct {
 	key string
 	raw bool
 }
+
+func (v keyView) reads() state.Reads { return state.Reads{Keys: []string{v.key}} }
 
 func (v keyView) index(o *state.Object) uint64 {
 	if r := o.Keys.Get(v.key); r != nil {
@@ -107,11 +117,13 @@ func (v keyView) render(_ *server, o *state.Object) reply {
 	case v.raw:
 		return reply{status: http.StatusOK, text: r.Value}
 	}
-	return jsonReply([]entry{keyspace{o}.entry(r)})
+	return listingReply(listing{entries: one(keyspace{o}.entry(r))})
 }
 
 // treeView is the keys under a prefix.
 type treeView struct{ prefix string }
+
+func (v treeView) reads() state.Reads { return state.Reads{Prefixes: []string{v.prefix}} }
 
 func (v treeView) index(o *state.Object) uint64 {
 	keys, index := keyspace{o}, o.LastDeletion()
@@ -131,8 +143,8 @@ func (v treeView) changed(before, after *state.Object) bool {
 }
 
 func (v treeView) render(_ *server, o *state.Object) reply {
-	if entries := (keyspace{o}).entries(v.prefix); entries != nil {
-		return jsonReply(entries)
+	if keys := (keyspace{o}); keys.hasAny(v.prefix) {
+		return listingReply(listing{entries: keys.entries(v.prefix)})
 	}
 	return notFound
 }
@@ -144,20 +156,22 @@ type namesView struct {
 }
 
 func (v namesView) render(_ *server, o *state.Object) reply {
-	names := []string{}
-	for r := range o.Keys.List(v.prefix) {
-		name := r.Key
-		if directory, _, found := strings.Cut(name[len(v.prefix):], v.separator); found && v.separator != "" {
-			name = v.prefix + directory + v.separator
-		}
-		if len(names) == 0 || names[len(names)-1] != name {
-			names = append(names, name)
-		}
-	}
-	if len(names) == 0 && v.prefix != "" {
+	if v.prefix != "" && !(keyspace{o}).hasAny(v.prefix) {
 		return notFound
 	}
-	return jsonReply(names)
+	return listingReply(listing{names: func(yield func(string) bool) {
+		var last *string
+		for r := range o.Keys.List(v.prefix) {
+			name := r.Key
+			if directory, _, found := strings.Cut(name[len(v.prefix):], v.separator); found && v.separator != "" {
+				name = v.prefix + directory + v.separator
+			}
+			if (last == nil || *last != name) && !yield(name) {
+				return
+			}
+			last = &name
+		}
+	}})
 }
 
 // keyWrite is a PUT or a DELETE: one operation, whose answer is whether its condition held.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"net/http"
 	"strings"
 
@@ -56,16 +57,16 @@ func (u unmet) Error() string { return string(u) }
 func unmetf(format string, args ...any) error { return unmet(fmt.Sprintf(format, args...)) }
 
 // inspect runs an operation that writes nothing.
-func (k keyspace) inspect(op operation) ([]entry, error) {
+func (k keyspace) inspect(op operation) (iter.Seq[entry], error) {
 	r := k.Keys.Get(op.Key)
 	switch op.Verb {
 	case verbGetTree:
 		return k.entries(op.Key), nil
 	case verbGet, verbGetOrEmpty:
 		if r != nil {
-			return []entry{k.entry(r)}, nil
+			return one(k.entry(r)), nil
 		} else if op.Verb == verbGetOrEmpty {
-			return []entry{{Key: op.Key}}, nil
+			return one(entry{Key: op.Key}), nil
 		}
 		return nil, unmetf("key %q doesn't exist", op.Key)
 	case verbCheckNotExists:
@@ -88,7 +89,7 @@ func (k keyspace) inspect(op operation) ([]entry, error) {
 	default:
 		return nil, unmetf("unknown KV verb %.80q", op.Verb)
 	}
-	return []entry{k.describe(r)}, nil
+	return one(k.describe(r)), nil
 }
 
 // edit applies operations to a draft.
@@ -132,9 +133,9 @@ func readsOf(ops []operation) state.Reads {
 func (e edit) keys() keyspace { return keyspace{&e.draft.Object} }
 
 // apply runs any operation, and returns what /v1/txn shows for it.
-func (e edit) apply(op operation) ([]entry, error) {
+func (e edit) apply(op operation) (iter.Seq[entry], error) {
 	if !op.Verb.writes() {
-		return e.keys().inspect(op)
+		return keyspace{e.draft.SoFar()}.inspect(op)
 	}
 	current := e.draft.Keys.Get(op.Key)
 	switch {
@@ -142,7 +143,7 @@ func (e edit) apply(op operation) ([]entry, error) {
 		if err := e.put(op, current); err != nil {
 			return nil, err
 		}
-		return []entry{e.keys().describe(e.draft.Keys.Get(op.Key))}, nil
+		return one(e.keys().describe(e.draft.Keys.Get(op.Key))), nil
 	case op.Verb == verbDeleteTree:
 		e.draft.DeletePrefix(op.Key)
 		return nil, nil

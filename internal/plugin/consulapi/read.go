@@ -23,6 +23,7 @@ const (
 
 // A view is the part of an AppState that a read is about.
 type view interface {
+	reads() state.Reads
 	// index rises whenever the view changes, and may rise when it does not.
 	index(o *state.Object) uint64
 	changed(before, after *state.Object) bool
@@ -83,7 +84,7 @@ func (r read) serve(ctx context.Context, s *server) (reply, error) {
 	snapshot := s.Store.Snapshot()
 	if staleness >= allowed {
 		var err error
-		if snapshot, err = s.refresh(ctx); err != nil {
+		if snapshot, err = s.refresh(ctx, r.view.reads()); err != nil {
 			return reply{}, err
 		}
 		staleness = 0
@@ -110,7 +111,7 @@ func (r read) block(ctx context.Context, s *server) (err error) {
 	seen := s.Store.Snapshot()
 	if r.after > max(seen.Object().Index(), 1) {
 		// The client has been at a server that was ahead of this one.
-		if seen, err = s.refresh(ctx); err != nil {
+		if seen, err = s.refresh(ctx, state.Reads{}); err != nil {
 			return err
 		}
 		if r.after > max(seen.Object().Index(), 1) {
@@ -144,8 +145,8 @@ func (r read) block(ctx context.Context, s *server) (err error) {
 }
 
 // refresh makes a linearizable read, which concurrent requests share.
-func (s *server) refresh(ctx context.Context) (*engine.Snapshot, error) {
-	snapshot, err := s.Store.Refresh(ctx)
+func (s *server) refresh(ctx context.Context, reads state.Reads) (*engine.Snapshot, error) {
+	snapshot, err := s.Store.Refresh(ctx, reads)
 	if err != nil && ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"strconv"
@@ -18,35 +19,50 @@ import (
 type reply struct {
 	status int
 	header http.Header
-	// The body is value in JSON, or text if value is nil.
-	value any
-	text  string
+	// The body is whichever of these is set: a list of keys, a value in JSON, or else text.
+	listing *listing
+	value   any
+	text    string
 }
 
 func jsonReply(value any) reply { return reply{status: http.StatusOK, value: value} }
 
 func (a reply) send(w http.ResponseWriter, r *http.Request) {
-	body, contentType := []byte(a.text), "text/plain; charset=utf-8"
-	if a.value != nil {
-		contentType = "application/json"
-		// Nothing that is sent can fail to encode.
-		if r.URL.Query().Has("pretty") {
-			body, _ = json.MarshalIndent(a.value, "", "    ")
-			body = append(body, '\n')
-		} else {
-			body, _ = json.Marshal(a.value)
-		}
-	}
-	header := w.Header()
+	header, pretty := w.Header(), r.URL.Query().Has("pretty")
 	maps.Copy(header, a.header)
-	header.Set("Content-Type", contentType)
-	header.Set("Content-Length", strconv.Itoa(len(body)))
+	header.Set("Content-Type", "application/json")
+	if a.value != nil {
+		a.text = string(encode(a.value, pretty, ""))
+		if pretty {
+			a.text += "\n"
+		}
+	} else if a.listing == nil {
+		header.Set("Content-Type", "text/plain; charset=utf-8")
+	}
+	if a.listing == nil {
+		header.Set("Content-Length", strconv.Itoa(len(a.text)))
+	}
 	// A value that is opened in a browser must not run as a page of this origin.
 	header.Set("X-Content-Type-Options", "nosniff")
 	// These fail only if the client has gone.
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTimeout))
 	w.WriteHeader(a.status)
-	_, _ = w.Write(body)
+	if a.listing != nil {
+		a.listing.write(w, pretty)
+	} else {
+		_, _ = io.WriteString(w, a.text)
+	}
+}
+
+// encode returns a value's JSON. If that is pretty, each line but the first starts with the margin.
+func encode(value any, pretty bool, margin string) (text []byte) {
+	// Nothing that is sent can fail to encode.
+	if pretty {
+		text, _ = json.MarshalIndent(value, margin, "    ")
+	} else {
+		text, _ = json.Marshal(value)
+	}
+	return text
 }
 
 // refusal is an error that knows its answer. Its status is the one that Consul gives, which

@@ -198,6 +198,8 @@ func parseSessionsOfNode(c call) (request, error) {
 	return parseRead(c, sessionsView{node: c.argument})
 }
 
+func (sessionsView) reads() state.Reads { return state.Reads{} }
+
 func (sessionsView) index(o *state.Object) uint64 { return o.Sessions.Index }
 
 func (v sessionsView) changed(before, after *state.Object) bool {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"iter"
 	"net/http"
 	"net/url"
 	"slices"
@@ -78,6 +79,9 @@ func decodeOperations(body []byte) (t transaction, err error) {
 type outcome struct {
 	Results []result
 	Errors  []operationError
+
+	// shown has what each operation shows. A [listing] writes that in place of Results.
+	shown []iter.Seq[entry]
 }
 
 type result struct{ KV entry }
@@ -87,31 +91,39 @@ type operationError struct {
 	What    string
 }
 
-func (o outcome) reply() reply {
+// reply shows each entry as adjust leaves it.
+func (o outcome) reply(adjust func(*entry)) reply {
 	if o.Errors != nil {
 		return reply{status: http.StatusConflict, value: outcome{Errors: o.Errors}}
 	}
-	return jsonReply(o)
+	return listingReply(listing{ofTransaction: true, entries: func(yield func(entry) bool) {
+		for _, entries := range o.shown {
+			for e := range entries {
+				if adjust(&e); !yield(e) {
+					return
+				}
+			}
+		}
+	}})
 }
 
 // each runs a step for every operation, even after one has failed, so that all failures are reported.
-func (t transaction) each(step func(operation) ([]entry, error)) outcome {
-	o := outcome{Results: []result{}}
+func (t transaction) each(step func(operation) (iter.Seq[entry], error)) outcome {
+	var o outcome
 	for i, op := range t {
 		entries, err := step(op)
 		if err != nil {
 			o.Errors = append(o.Errors, operationError{OpIndex: i, What: err.Error()})
-		}
-		for _, e := range entries {
-			o.Results = append(o.Results, result{e})
+		} else if entries != nil {
+			o.shown = append(o.shown, entries)
 		}
 	}
 	return o
 }
 
 // run applies the operations only if each has a key and passes check.
-func (t transaction) run(check func(operation) error, apply func(operation) ([]entry, error)) outcome {
-	checked := t.each(func(op operation) ([]entry, error) {
+func (t transaction) run(check func(operation) error, apply func(operation) (iter.Seq[entry], error)) outcome {
+	checked := t.each(func(op operation) (iter.Seq[entry], error) {
 		if op.Key == "" && op.Verb != verbDeleteTree {
 			return nil, unmet("Must provide key")
 		}
@@ -123,12 +135,14 @@ func (t transaction) run(check func(operation) error, apply func(operation) ([]e
 	return t.each(apply)
 }
 
+func (t transaction) reads() state.Reads { return readsOf(t) }
+
 func (transaction) index(o *state.Object) uint64 { return o.Index() }
 
 func (transaction) changed(_, _ *state.Object) bool { return true }
 
 func (t transaction) render(_ *server, o *state.Object) reply {
-	return t.run(func(operation) error { return nil }, keyspace{o}.inspect).reply()
+	return t.run(func(operation) error { return nil }, keyspace{o}.inspect).reply(func(*entry) {})
 }
 
 func (transaction) writes() bool { return true }
@@ -151,12 +165,11 @@ func (t transaction) serve(ctx context.Context, s *server) (reply, error) {
 		return reply{}, err
 	}
 	// Another process may have committed the transaction, under a later index.
-	for i := range o.Results {
-		for _, shown := range []*uint64{&o.Results[i].KV.CreateIndex, &o.Results[i].KV.ModifyIndex} {
+	return o.reply(func(e *entry) {
+		for _, shown := range []*uint64{&e.CreateIndex, &e.ModifyIndex} {
 			if *shown == drafted {
 				*shown = index
 			}
 		}
-	}
-	return o.reply(), nil
+	}), nil
 }

@@ -233,6 +233,14 @@ func TestPackedKeysNearTheirLimitAreNamed(t *testing.T) {
 	require.NoError(t, cluster(t).AppStates.AppStates(namespace).Delete(t.Context(), "shop", metav1.DeleteOptions{}))
 }
 
+func TestTheReasonWhyFoldersAreNotPackedIsNamed(t *testing.T) {
+	large := `data: {a/b: ` + strings.Repeat("x", 40000) + `}`
+	assert.Contains(t, findings(t, shop(t, "cron", "", large), "packed", 0), `the field manager "cron" owns`)
+	assert.Contains(t, findings(t, shop(t, "appstate", "", large), "packed", 0), "no writer that may create segments")
+	assert.Contains(t, findings(t, shop(t, "appstate", "", large+`, ledger: {sequence: 1, commits: "", stamps: ""}`), "packed", 0), "an earlier release")
+	assert.Empty(t, findings(t, shop(t, "cron", "", large+`, spec: {packed: []}`), "packed", 0))
+}
+
 func TestWriteRateIsHeldAgainstTheBudget(t *testing.T) {
 	namespace := shop(t, "git", "", `spec: {}`)
 	patch(t, namespace, "appstate", `status: {writeRate: 100Ki}`, "status")

@@ -36,7 +36,7 @@ func (s *subject) reportUse(used, limit int, what, remedy string) {
 }
 
 func (s *subject) checkSize(context.Context) error {
-	const remedy = "delete keys, or list their prefixes in spec.packed"
+	const remedy = "delete keys, or have them packed: give them names with a /, or list their prefixes in spec.packed"
 	text, err := json.Marshal(s.state)
 	if err != nil {
 		return err
@@ -73,7 +73,7 @@ func nameHeaviest(weights map[string]int) string {
 }
 
 func (s *subject) checkWriteRate(context.Context) error {
-	const remedy = "each commit stores the whole object, so write less often, move keys out of it with spec.packed, or raise spec.writeBudget"
+	const remedy = "each commit stores the whole object, so write less often, pack its keys, or raise spec.writeBudget"
 	budget := format.BudgetOf(&s.state.Spec)
 	quantity, _ := resource.ParseQuantity(s.state.Status.WriteRate) // it is absent while the AppState is quiet
 	rate := quantity.Value()

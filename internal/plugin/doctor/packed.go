@@ -30,12 +30,20 @@ func (s *subject) checkPacked(ctx context.Context) error {
 		s.report(Problem, "its packed keys cannot be read: "+err.Error(), "restore it from an export")
 		return nil
 	}
-	if !s.usesPacking() {
+	text, err := json.Marshal(s.state)
+	if err != nil {
+		return err
+	}
+	object, err := state.Decode(string(text))
+	if err != nil {
+		return err
+	}
+	if s.checkFolders(object); !s.usesPacking() {
 		return nil
 	}
 	// The controller says this in status, where there is one.
-	if len(s.state.Status.Conditions) == 0 && !slices.Equal(lsm.PrefixesOf(s.state.Spec.Packed), packed.Prefixes) {
-		s.report(Warning, fmt.Sprintf("spec.packed has %q, but the keys under %q are packed", s.state.Spec.Packed, packed.Prefixes),
+	if len(s.state.Status.Conditions) == 0 && !slices.Equal(packed.Packing.Wanted(s.state.Spec.Packed), packed.Packing) {
+		s.report(Warning, fmt.Sprintf("spec.packed has %q, but the keys under %q are packed", s.state.Spec.Packed, packed.Packing),
 			fmt.Sprintf("`kubectl appstate compact -n %s %s` moves them", s.namespace, s.name))
 	}
 	client, err := kube.New(s.config, kube.AppStates, s.namespace, s.name)
@@ -43,7 +51,7 @@ func (s *subject) checkPacked(ctx context.Context) error {
 		return err
 	}
 
-	s.checkSegmentLabels()
+	s.checkSegmentLabels(object)
 
 	const remedy = "delete keys, or split the state"
 	s.reportUse(packed.Totals.Keys, v1alpha1.MaxPackedKeys, fmt.Sprintf("its %d packed keys", v1alpha1.MaxPackedKeys), remedy)
@@ -53,13 +61,27 @@ func (s *subject) checkPacked(ctx context.Context) error {
 	return s.checkSegments(ctx, client, packed)
 }
 
-// checkSegmentLabels finds what only a writer can mend, on an AppState that has had none lately.
-func (s *subject) checkSegmentLabels() {
-	text, err := json.Marshal(s.state)
-	if err != nil {
+// checkFolders says why the keys in folders have not packed themselves, although they are large enough.
+func (s *subject) checkFolders(object *state.Object) {
+	if !object.FoldersAreLarge() {
 		return
 	}
-	if object, err := state.Decode(string(text)); err == nil && object.Unadopted() != nil {
+	const finding = "its keys that have a / pass 32 KiB and slow every write, but are not packed, since "
+	switch obstacle := object.CheckFolders(); {
+	case obstacle != nil:
+		s.report(Warning, finding+obstacle.Error(), "list the prefixes that no one patches in spec.packed, or set it to []")
+	case !object.WritersKnowFolders():
+		s.report(Warning, finding+"an earlier release has written it, whose programs could not read them",
+			"once every reader is upgraded and may get segments, list their prefixes in spec.packed; or set it to []")
+	default:
+		s.report(Warning, finding+"no writer that may create segments has written it since they grew",
+			fmt.Sprintf("give its apps the Role that `kubectl appstate rbac` prints, or run `kubectl appstate compact -n %s %s`", s.namespace, s.name))
+	}
+}
+
+// checkSegmentLabels finds what only a writer can mend, on an AppState that has had none lately.
+func (s *subject) checkSegmentLabels(object *state.Object) {
+	if object.Unadopted() != nil {
 		s.report(Warning, "its segments do not have its labels or its ownership yet, so a backup by label may lack them",
 			fmt.Sprintf("`kubectl appstate compact -n %s %s` passes them on", s.namespace, s.name))
 	}

@@ -28,7 +28,7 @@ func (s *subject) checkRights(ctx context.Context) error {
 	}
 	for _, rule := range s.Rules(s.name) {
 		for _, resource := range rule.Resources {
-			if resource == kube.Segments.Resource && !s.usesPacking() {
+			if resource == kube.Segments.Resource && !s.usesPacking() && s.state.Spec.Packed != nil {
 				continue
 			}
 			denied, err := s.deniedVerbs(ctx, rule, resource)
@@ -56,6 +56,8 @@ func (s *subject) needOf(resource string) (need string, inUse bool) {
 	case "leases":
 		// Packing sets the term of an AppState that never had an election.
 		return "elections", s.state.Leader != nil && s.state.Leader.LeaseDurationMillis > 0
+	case kube.Segments.Resource:
+		return "packed keys, which those that have a / become as they grow", s.usesPacking()
 	case "appstateheartbeats":
 		return "sessions and locks", extensions != nil && (extensions.Sessions != "" || extensions.Tokens > 0)
 	case kube.Proposals.Resource:

@@ -88,16 +88,16 @@ func (im *Import) validateAdoption(ctx context.Context, o *objects.Client, resul
 
 // addPackedKeys puts in the result of a dry run what the packed keys will be after the steps.
 func (im *Import) addPackedKeys(object *v1alpha1.AppState, present *state.Object, steps []Step) {
-	packed, values := packedPrefixes(object), joinValues(object.Data, object.BinaryData)
+	packed, values := im.packing(object), joinValues(object.Data, object.BinaryData)
 	for entry := range present.Keys.List("") {
-		if packed.Cover(entry.Key) && !entry.IsDefault() {
+		if packed.Covers(entry.Key) && !entry.IsDefault() {
 			values[entry.Key] = entry.Value
 		}
 	}
 	for _, s := range steps {
 		if s.Action == Delete {
 			delete(values, s.Key)
-		} else if packed.Cover(s.Key) {
+		} else if packed.Covers(s.Key) {
 			values[s.Key] = im.values[s.Key]
 		}
 	}

@@ -1,4 +1,4 @@
-// Package importer fills an AppState from a ConfigMap, files, env files or a backup.
+// Package importer fills an AppState from a ConfigMap, files, env files, Consul's export or a backup.
 //
 // An [Import] reads its sources first. It then plans what to do with each key, has the
 // API server check the result in a dry run, and writes all keys in one transaction, or in
@@ -42,11 +42,15 @@ type Import struct {
 	Open func(ctx context.Context, create bool, opts ...store.Option) (*engine.Handle, error)
 
 	// values, and export or configMap, are what the sources hold.
-	values    map[string]string
-	export    *exportfile.File
-	configMap *corev1.ConfigMap
+	values map[string]string
+	// attributes has those of the keys that come from an export, ours or Consul's.
+	attributes map[string]exportfile.Attributes
+	export     *exportfile.File
+	configMap  *corev1.ConfigMap
 	// heldBack has the keys of files that were left out, which Prune must not take for deleted.
 	heldBack []string
+	// packsFolders is whether the plan makes the keys in folders pack themselves.
+	packsFolders bool
 }
 
 // Reporter is told of each stage as it completes, since a later one may still fail.

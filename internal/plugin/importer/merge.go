@@ -11,6 +11,7 @@ import (
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/engine"
+	"github.com/appstate-dev/appstate/internal/exportfile"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/plugin/objects"
 	"github.com/appstate-dev/appstate/internal/state"
@@ -137,15 +138,15 @@ func (im *Import) apply(draft *state.Draft, steps []Step) (err error) {
 
 // restoreAttributes gives a key that has just been written its saved attributes, if it has any.
 func (im *Import) restoreAttributes(draft *state.Draft, key string) {
-	if im.export == nil {
+	saved, ok := im.attributes[key]
+	if !ok {
 		return
 	}
-	if saved, ok := im.export.Attributes[key]; ok {
-		r, attributes := draft.Keys.Get(key), saved.Stored()
-		if r != nil {
-			// A session that holds the key now goes on holding it.
-			attributes.Holder, attributes.LockIndex = r.Holder, max(r.LockIndex, attributes.LockIndex)
-		}
-		draft.Set(key, im.values[key], attributes)
+	r, attributes := draft.Keys.Written().Get(key), saved.Stored()
+	if r == nil || saved == (exportfile.Attributes{}) && r.Flags == 0 {
+		return
 	}
+	// A session that holds the key now goes on holding it.
+	attributes.Holder, attributes.LockIndex = r.Holder, max(r.LockIndex, attributes.LockIndex)
+	draft.Set(key, im.values[key], attributes)
 }

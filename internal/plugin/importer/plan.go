@@ -44,7 +44,7 @@ func (im *Import) planAll(present *state.Keys) ([]Step, error) {
 // plan compares some of the values with the present keys. Deletions come first, since they make room.
 func (im *Import) plan(present *state.Keys, names []string, prune bool) (steps []Step, _ error) {
 	if prune {
-		for entry := range present.List("") {
+		for entry := range present.Written().List("") {
 			if _, imported := im.values[entry.Key]; !imported && !entry.IsDefault() && !slices.Contains(im.heldBack, entry.Key) {
 				steps = append(steps, Step{Key: entry.Key, Action: Delete, Bytes: len(entry.Value)})
 			}
@@ -81,9 +81,9 @@ func (im *Import) plan(present *state.Keys, names []string, prune bool) (steps [
 // isRestored reports whether a key that has the imported value needs no write. A backup's key
 // is written even if it equals the default, since the default may change.
 func (im *Import) isRestored(current *format.Record) bool {
+	saved, ok := im.attributes[current.Key]
 	if im.export == nil {
-		return true
+		return !ok || saved.Flags == current.Flags
 	}
-	saved := im.export.Attributes[current.Key]
 	return !current.IsDefault() && current.Expires == saved.Stored().Expires && saved.Flags == 0 && saved.LockIndex == 0
 }

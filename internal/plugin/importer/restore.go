@@ -3,7 +3,6 @@ package importer
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -23,11 +22,11 @@ import (
 // it empty. Its segments are uploaded before that. A second request sets the owners of its fields, which a create cannot. In
 // between, an annotation marks the object, so that running again finishes the work.
 func (im *Import) restore(ctx context.Context, o *objects.Client) error {
-	saved, err := json.Marshal(im.export)
-	if err != nil {
+	hash := sha256.New()
+	if err := im.export.Write(hash); err != nil {
 		return err
 	}
-	mark := fmt.Sprintf("%.8x", sha256.Sum256(saved))
+	mark := fmt.Sprintf("%.8x", hash.Sum(nil))
 	object, err := o.GetUntyped(ctx, im.Name)
 	switch {
 	case errors.Is(err, store.ErrNoAppState):
@@ -67,10 +66,13 @@ func (im *Import) alreadyExists(o *objects.Client) error {
 
 // recreate creates the AppState. It uploads nothing for a dry run, or if that fails.
 func (im *Import) recreate(ctx context.Context, o *objects.Client, mark string) (*unstructured.Unstructured, error) {
-	if len(im.export.Packed) == 0 || im.DryRun {
-		return im.create(ctx, o, mark, &format.UploadedRun{}, im.DryRun)
+	if err := im.export.CheckPlain(); err != nil {
+		return nil, o.Fail("restore", im.Name, err)
 	}
-	if _, err := im.create(ctx, o, mark, &format.UploadedRun{}, true); err != nil {
+	if len(im.export.Packed) == 0 || im.DryRun {
+		return im.create(ctx, o, mark, format.Run{}, im.DryRun)
+	}
+	if _, err := im.create(ctx, o, mark, format.Run{}, true); err != nil {
 		return nil, err
 	}
 	segments, err := o.Segments(im.Name)
@@ -93,7 +95,7 @@ func (im *Import) recreate(ctx context.Context, o *objects.Client, mark string) 
 	return object, err
 }
 
-func (im *Import) create(ctx context.Context, o *objects.Client, mark string, packed *format.UploadedRun, dryRun bool) (*unstructured.Unstructured, error) {
+func (im *Import) create(ctx context.Context, o *objects.Client, mark string, packed format.Run, dryRun bool) (*unstructured.Unstructured, error) {
 	body, err := im.export.Object(im.Name, mark, packed)
 	if err != nil {
 		return nil, err

@@ -23,15 +23,16 @@ var ErrUnnamedStdin = errors.New("standard input has no name: write --from-file 
 
 // ReadExport reads a backup, which must be the only source.
 func (im *Import) ReadExport(path string) error {
-	content, err := im.Input.ReadChecked(path, input.MaxExportBytes, exportfile.CheckStart)
+	file, err := im.Input.Open(path)
 	if err != nil {
 		return err
 	}
-	if im.export, err = exportfile.Parse(content); err != nil {
+	defer file.Close()
+	if im.export, err = exportfile.Read(file); err != nil {
 		return fmt.Errorf("%s: %w", input.Describe(path), err)
 	}
 	// A backup may hold keys that only an outside writer could store, so they go unchecked.
-	im.values = joinValues(im.export.Data, im.export.BinaryData)
+	im.values, im.attributes = joinValues(im.export.Data, im.export.BinaryData), im.export.Attributes
 	return nil
 }
 
@@ -43,7 +44,7 @@ func (im *Import) Bytes() (sum int) {
 	return sum
 }
 
-func joinValues(text map[string]string, binary map[string][]byte) map[string]string {
+func joinValues[B []byte | format.Bytes](text map[string]string, binary map[string]B) map[string]string {
 	values := make(map[string]string, len(text)+len(binary))
 	for key, value := range text {
 		values[key] = value

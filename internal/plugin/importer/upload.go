@@ -20,7 +20,7 @@ type upload struct {
 }
 
 // create uploads the export's packed keys.
-func (u *upload) create(ctx context.Context, im *Import) (*format.UploadedRun, error) {
+func (u *upload) create(ctx context.Context, im *Import) (format.Run, error) {
 	u.names.ID = format.NewRunID()
 	size, _ := im.export.PackedSize()
 	done := 0
@@ -32,11 +32,11 @@ func (u *upload) create(ctx context.Context, im *Import) (*format.UploadedRun, e
 			done += len(r.Key) + len(r.Value)
 		}
 	}
-	return u.segments.Upload(ctx, format.SegmentOwner{Name: im.Name}, u.names.ID, records, func(segment, _ int) error {
+	return format.StreamRun(u.names.ID, records, u.segments.Creator(ctx, format.SegmentOwner{Name: im.Name}, u.names.ID, func(segment, _ int) error {
 		u.names.Segments = segment + 1
 		im.Report.Progress(done, size.Bytes)
 		return nil
-	})
+	}))
 }
 
 // discard deletes the segments, once it is certain that no AppState lists them.

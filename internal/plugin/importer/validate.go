@@ -39,13 +39,17 @@ type sequence struct {
 	Sequence int64 `json:"sequence"`
 }
 
-// packedPrefixes covers the keys that are packed, or that the import's commit will pack. The
+// packing covers the keys that are packed, or that the import's commit will pack. The
 // API server never sees those.
-func packedPrefixes(object *v1alpha1.AppState) lsm.Prefixes {
-	if object.Extensions == nil {
-		return lsm.PrefixesOf(object.Spec.Packed)
+func (im *Import) packing(object *v1alpha1.AppState) lsm.Packing {
+	packing := object.Spec.Packed
+	if im.packsFolders {
+		packing = lsm.Folders
 	}
-	return lsm.PrefixesOf(object.Spec.Packed, object.Extensions.Packed)
+	if object.Extensions == nil {
+		return lsm.PackingOf(packing)
+	}
+	return lsm.PackingOf(packing, object.Extensions.Packed)
 }
 
 func (im *Import) requestFor(object *v1alpha1.AppState, steps []Step) request {
@@ -54,12 +58,12 @@ func (im *Import) requestFor(object *v1alpha1.AppState, steps []Step) request {
 		ObjectMeta: metav1.ObjectMeta{Name: im.Name},
 		Data:       map[string]*string{}, BinaryData: map[string][]byte{},
 	}
-	packed := packedPrefixes(object)
+	packed := im.packing(object)
 	for _, s := range steps {
 		_, wasText := object.Data[s.Key]
 		_, wasBinary := object.BinaryData[s.Key]
 		switch value := im.values[s.Key]; {
-		case s.Action == Keep, packed.Cover(s.Key):
+		case s.Action == Keep, packed.Covers(s.Key):
 		case s.Action == Delete && wasText:
 			r.Data[s.Key] = nil
 		case s.Action == Delete:
@@ -136,7 +140,7 @@ func (im *Import) checkLocally(present *state.Object, steps []Step) error {
 		switch s.Action {
 		case Keep:
 		case Delete:
-			draft.Remove(draft.Keys.Get(s.Key))
+			draft.Remove(draft.Keys.Written().Get(s.Key))
 		default:
 			if err := present.Types().CheckWrite(s.Key, im.values[s.Key]); err != nil {
 				return outcome.ForKey(s.Key, outcome.Invalid(err))
@@ -149,5 +153,6 @@ func (im *Import) checkLocally(present *state.Object, steps []Step) error {
 			im.restoreAttributes(draft, s.Key)
 		}
 	}
-	return cmp.Or(present.Check(nil), draft.CheckLimits())
+	im.packsFolders = draft.FoldersAreDue() || draft.NeedsFolders()
+	return cmp.Or(present.Check(nil), draft.CheckLimitsOnceFoldersPack())
 }

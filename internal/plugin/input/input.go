@@ -3,7 +3,6 @@
 package input
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -54,48 +53,36 @@ func tooManyKeys(path string) error {
 	return fmt.Errorf("%s has too many keys: the limit is %d in all", Describe(path), MaxKeys)
 }
 
-// Read reads a file, or standard input, and fails as soon as it passes the limit in bytes.
-func (r *Reader) Read(path string, limit int) ([]byte, error) {
-	return r.ReadChecked(path, limit, func([]byte) error { return nil })
+// Open opens a file, or standard input. The caller closes it.
+func (r *Reader) Open(path string) (io.ReadCloser, error) {
+	switch {
+	case path != Stdin:
+		return os.Open(path)
+	case r.stdinRead:
+		return nil, ErrReadTwice
+	}
+	r.stdinRead = true
+	return io.NopCloser(r.Stdin), nil
 }
 
-// ReadChecked is Read, but reads on only if check accepts the first few thousand bytes.
-func (r *Reader) ReadChecked(path string, limit int, check func(start []byte) error) ([]byte, error) {
+// Read reads a file, or standard input, and fails as soon as it passes the limit in bytes.
+func (r *Reader) Read(path string, limit int) ([]byte, error) {
+	in, err := r.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer in.Close()
 	var content bytes.Buffer
-	in := r.Stdin
-	switch {
-	case path == Stdin && r.stdinRead:
-		return nil, ErrReadTwice
-	case path == Stdin:
-		r.stdinRead = true
-	default:
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
+	if file, ok := in.(*os.File); ok {
 		if info, err := file.Stat(); err == nil && info.Size() > int64(limit) {
 			return nil, tooLarge(path, limit)
 		} else if err == nil {
 			content.Grow(int(info.Size()) + bytes.MinRead)
 		}
-		in = file
 	}
-	buffered := bufio.NewReader(io.LimitReader(in, int64(limit)+1))
-	start, err := buffered.Peek(buffered.Size())
-	if err != nil && !errors.Is(err, io.EOF) {
+	if _, err := content.ReadFrom(io.LimitReader(in, int64(limit)+1)); err != nil {
 		return nil, err
-	}
-	if err := check(start); err != nil {
-		return nil, fmt.Errorf("%s: %w", Describe(path), err)
-	}
-	// A terminal must not be read again after its end.
-	if err != nil {
-		content.Write(start)
-	} else if _, err := content.ReadFrom(buffered); err != nil {
-		return nil, err
-	}
-	if content.Len() > limit {
+	} else if content.Len() > limit {
 		return nil, tooLarge(path, limit)
 	}
 	return content.Bytes(), nil

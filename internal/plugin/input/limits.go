@@ -13,6 +13,4 @@ const (
 
 	// MaxEnvFileBytes allows for the largest value in UTF-16.
 	MaxEnvFileBytes = 2 * MaxValueBytes
-	// MaxExportBytes is above the largest export, indented and saved as UTF-16.
-	MaxExportBytes = 512 << 20
 )

@@ -16,8 +16,8 @@ import (
 //
 // AppState is state that the replicas of an application share. A key's value is
 // its entry in data or binaryData, or else its entry in spec.defaults. The whole
-// object is limited to 1.4 MiB, and the keys under the prefixes in spec.packed, which
-// are kept outside data, to 64 MiB. It is no place for secrets.
+// object is limited to 1.4 MiB, and the packed keys, which are kept outside
+// data, to 64 MiB. Keys with a "/" are packed once they grow. It is no place for secrets.
 type AppStateApplyConfiguration struct {
 	v1.TypeMetaApplyConfiguration `json:""`
 	// metadata is the standard object metadata. The name has at most 63 characters.

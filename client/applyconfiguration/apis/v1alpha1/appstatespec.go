@@ -23,6 +23,7 @@ type AppStateSpecApplyConfiguration struct {
 	// packed lists up to 8 prefixes, of up to 64 characters, whose keys are kept in
 	// compressed segments instead of data. A write to them costs the same at any size,
 	// but kubectl get and patch do not see them. "" is every key but the reserved ones.
+	// Unset, the keys that have a "/" are packed once they pass 32 KiB together. [] packs none.
 	Packed []string `json:"packed,omitzero"`
 	// writeBudget is how many bytes a second this AppState may add to etcd, after a
 	// burst of 1,024 seconds' worth. Each commit adds the whole object. Past the budget,

@@ -21,8 +21,11 @@ type AppStateStatusApplyConfiguration struct {
 	// size is the rounded size of the object, such as 12Ki. The limit is 1.4 MiB.
 	Size *string `json:"size,omitempty"`
 	// packedSize is the rounded size of the packed keys and their values, such as 12Ki.
-	// The limit is 64 MiB. It is absent while no prefix is packed.
+	// The limit is 64 MiB. It is absent while no key is packed.
 	PackedSize *string `json:"packedSize,omitempty"`
+	// foldersPacked is true once the keys that have a "/" have packed themselves. kubectl get
+	// and patch then no longer see them.
+	FoldersPacked *bool `json:"foldersPacked,omitempty"`
 	// writeRate is about how many bytes a second all writers have lately added to etcd,
 	// such as 12Ki. It is absent while the AppState is quiet. See spec.writeBudget.
 	WriteRate *string `json:"writeRate,omitempty"`
@@ -75,6 +78,14 @@ func (b *AppStateStatusApplyConfiguration) WithSize(value string) *AppStateStatu
 // If called multiple times, the PackedSize field is set to the value of the last call.
 func (b *AppStateStatusApplyConfiguration) WithPackedSize(value string) *AppStateStatusApplyConfiguration {
 	b.PackedSize = &value
+	return b
+}
+
+// WithFoldersPacked sets the FoldersPacked field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the FoldersPacked field is set to the value of the last call.
+func (b *AppStateStatusApplyConfiguration) WithFoldersPacked(value bool) *AppStateStatusApplyConfiguration {
+	b.FoldersPacked = &value
 	return b
 }
 

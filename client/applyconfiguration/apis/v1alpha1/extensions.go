@@ -24,6 +24,7 @@ type ExtensionsApplyConfiguration struct {
 	// revisions holds what is needed to number transactions, as Consul's indexes do.
 	Revisions *string `json:"revisions,omitempty"`
 	// packed lists the prefixes whose keys are packed now. It follows spec.packed.
+	// The entry .appstate/folders stands for every key that has a "/".
 	Packed []string `json:"packed,omitempty"`
 	// totals is three numbers: how many keys are packed, the bytes of those keys and
 	// their values, and the bytes of their entries.
