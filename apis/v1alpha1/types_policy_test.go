@@ -154,6 +154,26 @@ func TestTheServerChecksAThousandKeysAmongNineThousandAgainstAllGlobs(t *testing
 	assert.NoError(t, mergePatch(t, client, v1alpha1.AppState{Data: changed}, metav1.DryRunAll))
 	changed["tenants/tenant-999/limit-7"] = "s"
 	assert.ErrorContains(t, mergePatch(t, client, v1alpha1.AppState{Data: changed}), `"tenants/tenant-999/limit-7": spec.types allows only a duration`)
-	assert.ErrorContains(t, mergePatch(t, client, v1alpha1.AppState{Data: keys(1001, "2s")}), "at most 1,000 changed keys")
+	assert.ErrorContains(t, mergePatch(t, client, v1alpha1.AppState{Data: keys(1001, "2s")}), "more than the API server can check")
 	assert.NoError(t, mergePatch(t, client, v1alpha1.AppState{Spec: v1alpha1.AppStateSpec{Defaults: keys(1001, "2s")}}))
+}
+
+func TestWhatIsTooCostlyForTheServerIsRefusedInOurWordsUnlessItIsADefault(t *testing.T) {
+	t.Parallel()
+	var alike []v1alpha1.KeyType
+	many := map[string]string{}
+	for i := range 1000 {
+		if many[fmt.Sprintf("tenants/tenant-%d/s%d/limit", i, i%32)] = "1"; i < 32 {
+			alike = append(alike, v1alpha1.KeyType{Key: fmt.Sprintf("tenants/*/s%d/*", i), Type: "Integer"})
+		}
+	}
+	long := []v1alpha1.KeyType{{Key: "k", Pattern: strings.Repeat("a?", 60)}}
+	for client, values := range map[typed.AppStateInterface]map[string]string{
+		typedShop(t, alike...): many, typedShop(t, long...): {"k": strings.Repeat("a", 400_000)},
+	} {
+		assert.ErrorContains(t, mergePatch(t, client, v1alpha1.AppState{Data: values}), "more than the API server can check")
+		assert.NoError(t, mergePatch(t, client, v1alpha1.AppState{Spec: v1alpha1.AppStateSpec{Defaults: values}}))
+	}
+	client := typedShop(t, v1alpha1.KeyType{Key: "k", Enum: slices.Repeat([]string{strings.Repeat("a", 256)}, 64)})
+	assert.ErrorContains(t, mergePatch(t, client, v1alpha1.AppState{Data: map[string]string{"k": ""}}), `"k": spec.types allows only`)
 }

@@ -24,7 +24,7 @@ import (
 )
 
 func budgeted(budget string) v1alpha1.AppStateSpec {
-	return v1alpha1.AppStateSpec{WriteBudget: new(resource.MustParse(budget))}
+	return v1alpha1.AppStateSpec{Packed: []string{}, WriteBudget: new(resource.MustParse(budget))}
 }
 
 // setBalance stores a balance, as of this much later than now.

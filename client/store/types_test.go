@@ -57,11 +57,16 @@ func TestReadOnlyHidesAnEarlierValueUntilThatIsDeleted(t *testing.T) {
 		assert.Equal(t, map[string]string{"bin/run": "ours"}, contents(after.List("bin/")))
 		assert.Len(t, after.Diff(before, "bin/r"), 1, "watchers are told")
 
+		s.patch(`{"spec":{"defaults":{"bin/run":"changed"}}}`)
+		changed, err := st.Refresh(patient(t))
+		require.NoError(t, err)
+		assert.Len(t, changed.Diff(after, "bin/"), 1)
+
 		require.NoError(t, st.Delete(patient(t), "bin/run"))
 		require.NoError(t, st.Delete(patient(t), "bin/other"))
 		s.patch(`{"spec":{"types":null}}`)
 		require.EventuallyWithT(t, func(c *assert.CollectT) {
-			assert.Equal(c, map[string]string{"bin/run": "ours", "bin/kept": "theirs"}, contents(all(t, st)))
+			assert.Equal(c, map[string]string{"bin/run": "changed", "bin/kept": "theirs"}, contents(all(t, st)))
 		}, testenv.Patience, testenv.Poll)
 	}
 }

@@ -162,7 +162,8 @@ func TestTagThatIsNotResolvedIsAnErrorWhereItIsRead(t *testing.T) {
 		"p: {<<: !include b.yaml}": "!include", "p: {<<: !all [{v: 1}]}": "!all", "p:\n  v: !pa55word": "!pa55word", "p: {v: !<tag:x,2000:y> z}": "tag:x,2000:y",
 	} {
 		_, err := Syntax{}.read(text, "/p/v")
-		assert.ErrorContains(t, err, fmt.Sprintf("has the tag %q", tag), text)
+		assert.ErrorContains(t, err, "has a tag", text)
+		assert.NotContains(t, err.Error(), tag, "a tag may be a password that starts with !")
 	}
 	assertFields(t, Syntax{}, "p: !secret x\nv: !!str 010\nw: '!x'\n", map[string]string{"/v": "010", "/w": "!x"})
 }

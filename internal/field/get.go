@@ -142,7 +142,7 @@ func checkTag(node *yaml.Node) error {
 	case tagUnreadable:
 		return errors.New(node.Value)
 	}
-	return fmt.Errorf("line %d has the tag %.64q, which is not resolved here: write the value itself, in quotes if a ! starts it", node.Line, node.Tag)
+	return fmt.Errorf("line %d has a tag, which is not resolved here: write the value itself, in quotes if a ! starts it", node.Line)
 }
 
 // step counts visited nodes against the limits, since aliases can make a small tree endless.

@@ -50,6 +50,9 @@ var tagDirective = regexp.MustCompile(`(^|[\r\n\x{85}\x{2028}\x{2029}\x{feff}])%
 // version12 matches a leading %YAML 1.2. The parser reads such a document, but accepts only 1.1 there.
 var version12 = regexp.MustCompile(`^((?:\s|#.*\n)*%YAML[ \t]+1\.)2`)
 
+// unsaid matches what to leave out of the YAML parser's errors. An anchor may be a password that starts with a star.
+var unsaid = regexp.MustCompile(`^yaml: |(anchor) '.*'`)
+
 // Document is a parsed value. It is not safe for concurrent use.
 type Document struct {
 	root  *yaml.Node // nil if the value is empty
@@ -195,7 +198,7 @@ func parseYAML(text []byte, wanted int) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, fmt.Errorf("it is not valid YAML: %.200s%s", strings.TrimPrefix(err.Error(), "yaml: "), advise(yamlMistakes, text))
+			return nil, fmt.Errorf("it is not valid YAML: %.200s%s", unsaid.ReplaceAllString(err.Error(), "$1"), advise(yamlMistakes, text))
 		case len(document.Content) == 0 || isNull(document.Content[0]):
 		case root != nil && wanted == 0:
 			return nil, secondDocument(document.Line)

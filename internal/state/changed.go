@@ -2,6 +2,7 @@ package state
 
 import (
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/appstate-dev/appstate/internal/format"
@@ -24,7 +25,9 @@ func Changed(before, after *Keys, prefix string) iter.Seq2[*format.Record, *form
 
 // touchedKeys returns at least the keys under a prefix whose records differ, in order.
 func touchedKeys(before, after *Keys, prefix string) (keys []string) {
-	if before.uid != after.uid || !slices.Equal(before.Packed.Packing, after.Packed.Packing) || !slices.Equal(before.readOnly, after.readOnly) {
+	// A default that stands in for a hidden value has no record of its own.
+	readOnlyDiffers := !slices.Equal(before.readOnly, after.readOnly) || after.readOnly != nil && !maps.Equal(before.defaults, after.defaults)
+	if before.uid != after.uid || !slices.Equal(before.Packed.Packing, after.Packed.Packing) || readOnlyDiffers {
 		for _, side := range []*Keys{before, after} {
 			for r := range side.List(prefix) {
 				keys = append(keys, r.Key)

@@ -18,6 +18,8 @@ func (o *Object) IndexesOf(r *format.Record) (created, modified uint64) {
 	since := cmp.Or(o.Indexes.Since, o.storedHighest())
 	if o.Keys.hidden != 0 && r.IsDefault() && r.Modified == 0 {
 		since = o.storedHighest() // it may stand in for a key that has expired
+	} else if r.IsDefault() && r.Modified == 0 && o.Keys.readOnly.Has(r.Key) {
+		since = o.LastDeletion() // any change of spec counts as one
 	}
 	return cmp.Or(r.Created, since), cmp.Or(r.Modified, since)
 }

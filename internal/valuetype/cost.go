@@ -1,6 +1,7 @@
 package valuetype
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -103,11 +104,12 @@ const (
 )
 
 // add counts the work of applying a schema, which may be nil, to a value.
-func (e *estimate) add(s subschema, value node) {
+func (e *estimate) add(s subschema, value node, depth int) {
 	if s == nil || *e > maxSteps {
 		return
 	}
-	*e += estimate(1 + (len(s.Required)+len(s.Dependencies)+len(s.DependentRequired)+len(s.DependentSchemas))/8)
+	// Each fault copies the path to its place.
+	*e += estimate(1 + depth/8 + namesIn(s)/8)
 	if s.Const != nil {
 		e.addSize(*s.Const, 1)
 	}
@@ -115,16 +117,33 @@ func (e *estimate) add(s subschema, value node) {
 		e.addSize(s.Enum.Values, 1)
 	}
 	for _, inner := range alongside(s) {
-		e.add(inner, value)
+		e.add(inner, value, depth)
 	}
 	switch value := value.(type) {
+	case json.Number:
+		if s.Minimum != nil || s.Maximum != nil || s.ExclusiveMinimum != nil || s.ExclusiveMaximum != nil || s.MultipleOf != nil {
+			e.addSize(value, 1)
+		}
 	case string:
 		e.addString(s, value)
 	case []node:
-		e.addList(s, value)
+		e.addList(s, value, depth+1)
 	case map[string]node:
-		e.addObject(s, value)
+		e.addObject(s, value, depth+1)
 	}
+}
+
+// namesIn counts the names that a schema looks for in an object.
+func namesIn(s subschema) int {
+	names := len(s.Required) + len(s.Dependencies) + len(s.DependentRequired) + len(s.DependentSchemas)
+	for _, required := range s.DependentRequired {
+		names += len(required)
+	}
+	for _, dependency := range s.Dependencies {
+		required, _ := dependency.([]string)
+		names += len(required)
+	}
+	return names
 }
 
 func (e *estimate) addString(s subschema, text string) {
@@ -133,11 +152,11 @@ func (e *estimate) addString(s subschema, text string) {
 		*e += estimate(s.Pattern.(*pattern).steps(text))
 	}
 	if s.Format != nil && s.Format.Name == "regex" {
-		*e += estimate(stepsOfARegex + len(text))
+		*e += estimate(stepsOfARegex + 100*len(text))
 	}
 }
 
-func (e *estimate) addList(s subschema, list []node) {
+func (e *estimate) addList(s subschema, list []node, depth int) {
 	if *e += estimate(len(list) / 8); s.UniqueItems {
 		e.addSize(list, comparisonsForUnique)
 	}
@@ -149,32 +168,32 @@ func (e *estimate) addList(s subschema, list []node) {
 	}
 	for i, item := range list {
 		if i < len(first) {
-			e.add(first[i], item)
+			e.add(first[i], item, depth)
 		}
 		for _, inner := range forAll {
-			e.add(inner, item)
+			e.add(inner, item, depth)
 		}
 	}
 }
 
-func (e *estimate) addObject(s subschema, object map[string]node) {
+func (e *estimate) addObject(s subschema, object map[string]node, depth int) {
 	*e += estimate(len(object) / 8)
 	forOthers := present(s.AdditionalProperties, s.UnevaluatedProperties)
 	for name, member := range object {
 		if *e > maxSteps {
 			return
 		}
-		e.add(s.PropertyNames, name)
+		e.add(s.PropertyNames, name, depth)
 		if named := s.Properties[name]; named != nil {
-			e.add(named, member)
+			e.add(named, member, depth)
 		} else {
 			for _, inner := range forOthers {
-				e.add(inner, member)
+				e.add(inner, member, depth)
 			}
 		}
 		for p, inner := range s.PatternProperties {
 			if *e += estimate(p.(*pattern).steps(name)); *e <= maxSteps && p.MatchString(name) {
-				e.add(inner, member)
+				e.add(inner, member, depth)
 			}
 		}
 	}
@@ -197,6 +216,11 @@ func (e *estimate) addSize(value node, times int) {
 		*e += estimate(times * (1 + len(value)/16))
 		for _, member := range value {
 			e.addSize(member, times)
+		}
+	case json.Number:
+		// Numbers are compared as exact fractions, which an exponent makes long.
+		if *e += estimate(times * (1 + len(value)/16)); strings.ContainsAny(string(value), "eE") {
+			*e += estimate(times * 10)
 		}
 	default:
 		*e += estimate(times)

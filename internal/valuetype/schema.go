@@ -22,6 +22,8 @@ const (
 	// maxSchemaParts bounds the objects and booleans in a schema, since the time to compile it grows
 	// with the square of their number. It also bounds how many may apply to one place in a value.
 	maxSchemaParts = 4000
+	// maxSchemaPatterns bounds the sizes and ranges of all its patterns together.
+	maxSchemaPatterns = 30_000
 	// costOfCompilingAByte is in nanoseconds.
 	costOfCompilingAByte = 1000
 
@@ -72,6 +74,8 @@ func compileSchema(text []byte) (*schema, error) {
 	root, err := compile(document, &jsonschema.Format{Name: "duration", Validate: checkDurationFormat})
 	if outside, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
 		return nil, refersOutside(outside.URL)
+	} else if errors.Is(err, errManyPatterns) {
+		return nil, err
 	} else if invalid, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok {
 		return nil, fmt.Errorf("is no JSON Schema: %s", explain(invalid.Err))
 	} else if err != nil {
@@ -84,11 +88,27 @@ func refersOutside(url string) error {
 	return fmt.Errorf("refers to %.200q: copy what it needs into $defs", strings.TrimPrefix(url, "appstate:///"))
 }
 
+var errManyPatterns = fmt.Errorf("has patterns of over %d parts in all", maxSchemaPatterns)
+
 func compile(document node, formats ...*jsonschema.Format) (*jsonschema.Schema, error) {
 	compiler := jsonschema.NewCompiler()
 	compiler.DefaultDraft(jsonschema.Draft2020)
 	compiler.UseLoader(nil) // the default one reads files
-	compiler.UseRegexpEngine(func(text string) (jsonschema.Regexp, error) { return compilePattern(text) })
+	// The library goes on calling this for values whose format is regex.
+	patterns, left := map[string]*pattern{}, maxSchemaPatterns
+	defer func() { patterns = nil }()
+	compiler.UseRegexpEngine(func(text string) (jsonschema.Regexp, error) {
+		if known := patterns[text]; known != nil {
+			return known, nil
+		} else if patterns != nil && left < 0 {
+			return nil, errManyPatterns
+		}
+		p, err := compilePattern(text)
+		if err == nil && patterns != nil {
+			patterns[text], left = p, left-p.size-p.ranges
+		}
+		return p, err
+	})
 	compiler.AssertFormat()
 	for _, f := range formats {
 		compiler.RegisterFormat(f)
@@ -96,7 +116,11 @@ func compile(document node, formats ...*jsonschema.Format) (*jsonschema.Schema, 
 	if err := compiler.AddResource(schemaURL, document); err != nil {
 		return nil, err
 	}
-	return compiler.Compile(schemaURL)
+	root, err := compiler.Compile(schemaURL)
+	if left < 0 {
+		return nil, errManyPatterns
+	}
+	return root, err
 }
 
 var isoDuration = sync.OnceValue(func() *jsonschema.Schema {
@@ -159,7 +183,7 @@ func (s *schema) check(text []byte, meter Meter) error {
 		return refusef("the schema in spec.types cannot be applied, since %w", err)
 	}
 	var work estimate
-	work.add(s.root, document)
+	work.add(s.root, document, 0)
 	if err := meter.spend(time.Duration(min(work, maxSteps)) * costOfAStep); err != nil {
 		return err
 	} else if work > maxSteps {

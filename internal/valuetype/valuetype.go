@@ -112,7 +112,7 @@ func (ts Types) JSON(key, value string, meter Meter) (first []byte, _ error) {
 }
 
 // Validate returns a [Refusal] for the first entry that cannot be used. The API server refuses
-// such an entry too, unless the fault lies in its glob or its schema.
+// such an entry too, unless the fault lies in its glob, its schema or the size of its pattern.
 func (ts Types) Validate(meter Meter) error {
 	for _, t := range ts {
 		err := validate(t, meter)

@@ -74,12 +74,15 @@ func TestYAMLIsCheckedAsTheJSONThatItStandsFor(t *testing.T) {
 		"":                          "got null, want object",
 		"url: a:\n\tname: A\n":      "not valid YAML",
 		"url: x:y\n---\nurl: x:y\n": "a second YAML document starts at line 2",
-		"url: !env URL\n":           "has the tag",
+		"url: !env URL\n":           "has a tag",
+		"url: !secret x\n":          "has a tag",
+		"url: *secret\n":            "unknown anchor",
 	} {
 		if err := document(t, "YAML", settings).Check("k", value, nil); want == "" {
 			assert.NoError(t, err, value)
 		} else {
 			assert.ErrorContains(t, err, want, value)
+			assert.NotContains(t, err.Error(), "secret")
 		}
 	}
 }
@@ -141,13 +144,16 @@ func doubling(twice string) string {
 }
 
 func TestAnEntryThatCannotBeUsedIsRefused(t *testing.T) {
+	big := strings.Repeat("a{999}", 4)
 	for schema, want := range map[string]string{
 		`{$ref: "#"}`: "itself without end",
 		`{items: {$ref: "#/$defs/a"}, $defs: {a: {not: {$ref: "#/$defs/b"}}, b: {anyOf: [{$ref: "#/$defs/a"}]}}}`: "itself without end",
-		doubling("{anyOf: [NEXT, NEXT]}"):                     "over 4000 subschemas",
-		`{$dynamicAnchor: a, items: {$dynamicRef: "#a"}}`:     "use $ref",
-		`{$ref: "#/$defs/absent"}`:                            "/$defs/absent",
-		`{properties: {url: {type: strnig}}}`:                 `at "/properties/url/type"`,
+		doubling("{anyOf: [NEXT, NEXT]}"):                 "over 4000 subschemas",
+		`{$dynamicAnchor: a, items: {$dynamicRef: "#a"}}`: "use $ref",
+		`{$ref: "#/$defs/absent"}`:                        "/$defs/absent",
+		`{properties: {url: {type: strnig}}}`:             `at "/properties/url/type"`,
+		`{anyOf: [{pattern: "a` + big + `"}, {pattern: "b` + big + `"}, {pattern: "c` + big + `"}, {pattern: "d` + big + `"}]}`: "parts in all",
+		`{pattern: '(?i)[B-\x{1E942}]'}`:                      `at "/pattern"`,
 		`{pattern: "("}`:                                      `at "/pattern"`,
 		`{pattern: "` + strings.Repeat("a{999}", 11) + `"}`:   `at "/pattern"`,
 		`{anyOf: [` + strings.Repeat("{},", 4000) + `{}]}`:    "4002 objects",
@@ -171,12 +177,17 @@ func TestRecursionIsAllowedWhileItIsCheap(t *testing.T) {
 	assert.NoError(t, tree.Check("k", nested(`[{"a":`, "}]", 45), nil))
 	assert.ErrorContains(t, tree.Check("k", `[{"a": ["x"]}]`, nil), `at "/0/a/0"`)
 
+	var names []string
+	for i := range 5000 {
+		names = append(names, fmt.Sprint("n", i))
+	}
 	for schema, value := range map[string]string{
 		`{allOf: [{items: {$ref: "#"}}, {items: {$ref: "#"}}]}`:                   nested("[", "]", 60),
 		`{items: {$ref: "#"}, contains: {$ref: "#"}}`:                             nested("[", "]", 60),
 		`{properties: {a: {$ref: "#"}}, patternProperties: {a: {$ref: "#"}}}`:     nested(`{"a":`, "}", 60),
 		`{additionalProperties: {$ref: "#"}, unevaluatedProperties: {$ref: "#"}}`: nested(`{"a":`, "}", 60),
 		doubling("{allOf: [{items: NEXT}, {prefixItems: [NEXT]}]}"):               nested("[", "]", 60),
+		`{items: {dependentRequired: {a: [` + strings.Join(names, ",") + `]}}}`:   "[" + strings.Repeat(`{"a":1},`, 2000) + "1]",
 		`{pattern: "(a|b){900}c"}`:                                                `"` + strings.Repeat("a", 1e6) + `"`,
 		`{items: {enum: [` + strings.Repeat("1,", 3000) + `1]}}`:                  "[" + strings.Repeat("2,", 3000) + "2]",
 	} {

@@ -105,12 +105,12 @@ func (a *app) editUntilWritten(ctx context.Context, name string, put *state.Put,
 		switch err := file.Edit(note, a.In, a.Out, a.ErrOut); {
 		case err != nil:
 			return err
+		case refusal != nil && (file.Text == refused || file.Text == ""):
+			file.Text, file.Changed = refused, true
+			return refusal
 		case !file.Changed:
 			a.notef("Nothing was written, since the value is unchanged.")
 			return nil
-		case refusal != nil && (file.Text == refused || file.Text == ""):
-			file.Text = refused
-			return refusal
 		case file.Text == "":
 			file.Changed = false
 			return errors.New("nothing was written, since the file is empty: to empty or remove the key, use set or delete")

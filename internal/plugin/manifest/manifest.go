@@ -16,7 +16,9 @@ import (
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/internal/projection"
+	"github.com/appstate-dev/appstate/internal/state"
 	"github.com/appstate-dev/appstate/internal/textfile"
+	"github.com/appstate-dev/appstate/internal/valuetype"
 )
 
 // MaxBytes bounds one file.
@@ -36,7 +38,7 @@ func Check(ctx context.Context, content []byte) (reports []Report, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(text+"\n"), 4096)
+	decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(strings.TrimSuffix(text, "\n")+"\n"), 4096)
 	for number := 1; ; number++ {
 		var document json.RawMessage
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -94,6 +96,11 @@ func (r *Report) check(ctx context.Context, text string) error {
 			if !slices.Contains(r.Problems, problem.Message) {
 				r.Problems = append(r.Problems, problem.Message)
 			}
+		}
+	}
+	for _, key := range state.PlainNames(&v1alpha1.AppState{Data: object.Data, BinaryData: object.BinaryData}) {
+		if valuetype.Types(object.Spec.Types).ReadOnly().Has(key) {
+			r.Problems = append(r.Problems, fmt.Sprintf("key %.100q: %v", key, valuetype.ErrReadOnly))
 		}
 	}
 	for _, spec := range object.Spec.Projections {

@@ -65,23 +65,32 @@ spec:
     expression: >-
       variables.fields.map(f, {'field': dyn(f), 'keys': dyn(size(variables.globs) == 0 || variables.after[f] == variables.before[f] ? [] :
       [[variables.before[f], variables.after[f]]].map(both, both[1].filter(k, !(k in both[0]) || both[0][k] != both[1][k]))[0])})
-  - name: tooMany
-    expression: variables.changed.filter(c, size(c.keys) > 1000).map(c, c.field)
 
   # Groups of changed keys, each with an entry that they match and the field that they are in.
   - name: named
     expression: >-
       variables.fields.map(f, dyn(object).spec.types.map(t,
       t.key in variables.after[f] && variables.before[f][?t.key] != variables.after[f][?t.key], {'t': t, 'field': dyn(f), 'keys': dyn([t.key])}))
+  - name: candidates
+    expression: >-
+      variables.changed.map(c, variables.globs.map(g,
+      {'glob': dyn(g), 'field': c.field, 'keys': dyn(c.keys.filter(k, k.endsWith(g.suffix) && k.startsWith(g.prefix)))}))
   - name: matched
     expression: >-
-      variables.changed.map(c, variables.globs.map(g, !(c.field in variables.tooMany), {'t': g.type, 'field': c.field, 'keys': dyn(c.keys.filter(k,
-      k.endsWith(g.suffix) && k.startsWith(g.prefix) && ('/' + k).matches(g.regex) && k.startsWith('.appstate/') == g.prefix.startsWith('.appstate/')))}))
+      variables.candidates.map(all, all.map(c, {'t': c.glob.type, 'field': c.field, 'keys': dyn(c.keys.filter(k,
+      ('/' + k).matches(c.glob.regex) && k.startsWith('.appstate/') == c.glob.prefix.startsWith('.appstate/')))}))
   - name: groups
     expression: variables.named[0] + variables.named[1] + variables.named[2] + variables.matched[0] + variables.matched[1] + variables.matched[2]
   - name: values
     expression: >-
       variables.groups.map(g, g.keys.map(k, {'t': g.t, 'field': g.field, 'key': dyn(k), 'text': dyn(variables.after[g.field][k])}))
+
+  # Past this, the server would give up halfway, with a message that helps no one.
+  - name: tooMuch
+    expression: >-
+      variables.changed.exists(c, size(c.keys) > 1000) ||
+      variables.candidates.map(all, all.map(c, size(c.keys)).sum()).sum() > 3000 ||
+      variables.values.map(group, group.map(v, has(v.t.pattern), size(v.text) * size(v.t.pattern)).sum()).sum() > 16000000
 
   - name: seconds
     expression: "{'ns': 1e-9, 'us': 1e-6, 'µs': 1e-6, 'μs': 1e-6, 'ms': 1e-3, 's': 1.0, 'm': 60.0, 'h': 3600.0}"
@@ -115,14 +124,16 @@ spec:
     expression: variables.broken.map(group, size(group)).sum() - 1
 
   validations:
-  # So many defaults, or so many keys in a new AppState, pass. The controller checks those.
-  - expression: oldObject == null || variables.tooMany.all(f, f == 'defaults')
+  # Defaults and a new AppState pass unchecked then. The controller checks those.
+  - expression: >-
+      oldObject == null || !variables.tooMuch ||
+      variables.after.data == variables.before.data && variables.after.binaryData == variables.before.binaryData
     reason: Invalid
-    message: the API server checks at most 1,000 changed keys against the globs in spec.types; write more with kubectl appstate import
-  - expression: size(variables.broken) == 0
+    message: this changes more than the API server can check against spec.types; write it with kubectl appstate set or import
+  - expression: variables.tooMuch || size(variables.broken) == 0
     reason: Invalid
     messageExpression: >-
-      strings.quote(string(variables.broken[0][0][0])) + ': spec.types ' + string(variables.broken[0][0][1]).replace('\n', r'\n') +
+      strings.quote(string(variables.broken[0][0][0])) + ': spec.types ' + string(variables.broken[0][0][1]).replace('\n', r'\n').find('^.{0,800}') +
       (variables.others > 0 ? ' (and ' + string(variables.others) + ' more)' : '')
 ---
 apiVersion: admissionregistration.k8s.io/v1
