@@ -52,7 +52,7 @@ func TestFoldersPackThemselvesUnseenUnderWritersAndWatchers(t *testing.T) {
 	describe := func() string {
 		o := engine.Of(first).Snapshot().Object()
 		created, modified := o.IndexesOf(o.Keys.Get("a/still"))
-		return fmt.Sprint(get(t, first, "a/still"), created, modified, o.LastDeletion())
+		return fmt.Sprint(get(t, first, "a/still"), created, modified)
 	}
 	before, seen := describe(), s.open().Snapshot()
 	require.False(t, s.foldersArePacked())
@@ -106,6 +106,19 @@ func TestFoldersPackThemselvesUnseenUnderWritersAndWatchers(t *testing.T) {
 	require.NoError(t, first.Compact(patient(t)))
 	assert.Equal(t, "1", s.stored().Data["a/still"])
 	assert.Equal(t, before, describe())
+}
+
+func TestPackingFoldersIsNoDeletion(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	st := s.open()
+	require.NoError(t, engine.Of(st).Apply(patient(t), engine.Ordinary, func(d *state.Draft) error { d.KeepIndexes(); return nil }))
+	before := engine.Of(st).Snapshot().Object().LastDeletion()
+	for i := range 40 {
+		put(t, st, job(i), kilobyte)
+	}
+	require.True(t, s.foldersArePacked())
+	assert.Equal(t, before, engine.Of(st).Snapshot().Object().LastDeletion())
 }
 
 func TestAnEmptySpecTakesWhatPackedKeysHold(t *testing.T) {

@@ -156,7 +156,7 @@ func TestOneTransactionCoversPlainAndPackedKeys(t *testing.T) {
 func TestPackingAndUnpackingUnderWritersChangeNoVersionAndWakeNoWatcher(t *testing.T) {
 	t.Parallel()
 	s := newShop(t)
-	s.patch(`{"spec":{"writeBudget":0},"binaryData":{"jobs/text":"dGV4dA=="}}`)
+	s.patch(`{"spec":{"writeBudget":0,"packed":[]},"binaryData":{"jobs/text":"dGV4dA=="}}`)
 	st, other, watcher := s.open(), s.open(), s.open()
 	fill(t, st, 300, 200)
 	before := all(t, st)
@@ -177,11 +177,11 @@ func TestPackingAndUnpackingUnderWritersChangeNoVersionAndWakeNoWatcher(t *testi
 		return err
 	})
 
-	for _, wish := range []string{`["jobs/"]`, `["jobs/001"]`, `[""]`, `null`, `["jobs/"]`, `null`} {
+	for _, wish := range []string{`["jobs/"]`, `["jobs/001"]`, `[""]`, `[]`, `["jobs/"]`, `[]`} {
 		s.patch(`{"spec":{"packed":` + wish + `}}`)
 		require.NoError(t, st.Compact(patient(t)))
 		stored := s.stored()
-		assert.Equal(t, stored.Spec.Packed, stored.Extensions.Packed)
+		assert.ElementsMatch(t, stored.Spec.Packed, stored.Extensions.Packed)
 		assert.Nil(t, stored.Leader, "packing invents no term")
 	}
 	stop()
@@ -199,6 +199,7 @@ func TestPackingAndUnpackingUnderWritersChangeNoVersionAndWakeNoWatcher(t *testi
 func TestAFullAppStateTakesTheNextWriteOnceItsKeysArePacked(t *testing.T) {
 	t.Parallel()
 	s := newShop(t)
+	s.patch(`{"spec":{"packed":[]}}`)
 	st := s.open()
 	put(t, st, "jobs/a", strings.Repeat("a", 1<<20))
 	_, err := st.Put(patient(t), "jobs/b", []byte(strings.Repeat("b", 1<<20)))
@@ -208,7 +209,7 @@ func TestAFullAppStateTakesTheNextWriteOnceItsKeysArePacked(t *testing.T) {
 	s.patch(`{"spec":{"packed":["jobs/"]}}`)
 	put(t, st, "jobs/b", strings.Repeat("b", 1<<20))
 
-	s.patch(`{"spec":{"packed":null}}`)
+	s.patch(`{"spec":{"packed":[]}}`)
 	require.ErrorIs(t, st.Compact(patient(t)), store.ErrTooLarge)
 	put(t, st, "jobs/c", "still packed")
 	assert.Len(t, all(t, s.open()), 3)

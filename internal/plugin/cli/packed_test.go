@@ -177,8 +177,8 @@ func TestExpiryFlagsAndCountersSurviveABackupButNothingOfASessionDoes(t *testing
 	// A key whose time has passed meanwhile is gone.
 	backup, err := os.ReadFile(path)
 	require.NoError(t, err)
-	year := fmt.Sprintf(`"expires": "%d-`, time.UnixMilli(kept.Expires).UTC().Year())
-	require.NoError(t, os.WriteFile(path, bytes.ReplaceAll(backup, []byte(year), []byte(`"expires": "2000-`)), 0o600))
+	year := fmt.Sprintf(`"expires":"%d-`, time.UnixMilli(kept.Expires).UTC().Year())
+	require.NoError(t, os.WriteFile(path, bytes.ReplaceAll(backup, []byte(year), []byte(`"expires":"2000-`)), 0o600))
 	s.start("import", "late", "--from-export", path).exits(0)
 	s.start("get", "late", "p/kept").exits(3)
 	s.start("get", "late", "kept").exits(3)

@@ -20,6 +20,8 @@ import (
 	"github.com/appstate-dev/appstate/internal/testing/faults"
 )
 
+var nothingPacked = v1alpha1.AppStateSpec{Packed: []string{}}
+
 func many(n int, content string) contents {
 	all := contents{}
 	for i := range n {
@@ -37,7 +39,7 @@ func TestFilesThatDoNotFitCostNoRequestAndHoldUpNoEdit(t *testing.T) {
 	// Text that JSON escapes, and bytes, take more room than their files' sizes say.
 	for title, unit := range map[string]string{"text": "x", "escaped": "<", "binary": "\xff"} {
 		t.Run(title, func(t *testing.T) {
-			w := newWorld(t, contents{"edited": "0", "ballast": strings.Repeat("x", v1alpha1.MaxObjectBytes-100_000)})
+			w := newWorldWithSpec(t, nothingPacked, contents{"edited": "0", "ballast": strings.Repeat("x", v1alpha1.MaxObjectBytes-100_000)})
 			p := w.pod()
 			p.options.timing.retry, p.options.timing.rescan = time.Millisecond, 50*time.Millisecond
 			require.NoError(t, p.once())
@@ -70,7 +72,7 @@ func TestAnEditPassesFilesThatTheLimitOnKeysRefuses(t *testing.T) {
 	for i := range v1alpha1.MaxKeys - 3 {
 		data[fmt.Sprint("other/", i)] = ""
 	}
-	w := newWorld(t, contents{})
+	w := newWorldWithSpec(t, nothingPacked, contents{})
 	w.set(data)
 	p := w.pod()
 	p.options.Include = []string{"edited", "dir-*"}
