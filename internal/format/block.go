@@ -135,7 +135,7 @@ func (b *runBuilder) closeBlock() error {
 		return err
 	}
 	data := b.encoder.EncodeAll(b.text, nil)
-	block := Block{Run: b.Run.ID, First: b.Run.Segments(), From: e.Key(0), Entries: len(e.offsets), Bytes: len(b.text), hash: hashOf(data)}
+	block := Block{Run: b.Run.ID, First: b.Run.Segments(), From: strings.Clone(e.Key(0)), Entries: len(e.offsets), Bytes: len(b.text), hash: hashOf(data)}
 	if n := len(b.Run.Blocks); n > 0 {
 		// The shortest text that separates two blocks keeps the manifest small.
 		block.From = block.From[:sharedLength(b.last, block.From)+1]

@@ -184,12 +184,14 @@ func packedWriteRows(ctx context.Context, cluster *testenv.Cluster, namespace st
 		compare("1 writer, 100,000 keys in folders", "10 keys", largest, packed[10]).AtLeast(largest.rate()/packed[10].rate(), 0.6),
 		durations("the same, p99 latency", "its median", p99, median).AtMost(p99.Seconds()/median.Seconds(), 5))
 
-	var mostAdded, mostResting float64
+	var mostAdded, mostAddedUnpacked, mostResting float64
 	for keys, one := range packed {
-		mostAdded = max(mostAdded, one.added/float64(len(one.latencies)))
+		added := one.added / float64(len(one.latencies))
 		if keys < 1000 {
+			mostAddedUnpacked = max(mostAddedUnpacked, added)
 			continue // the object's own metadata outweighs the keys
 		}
+		mostAdded = max(mostAdded, added)
 		resting, err := s.resting(ctx, fmt.Sprintf("state-%d-0", keys))
 		if err != nil {
 			return nil, err
@@ -197,7 +199,8 @@ func packedWriteRows(ctx context.Context, cluster *testenv.Cluster, namespace st
 		mostResting = max(mostResting, float64(resting)/float64(keys*(len(keyName(0))+valueBytes)))
 	}
 	rows = append(rows,
-		scorecard.Row{Work: "added to etcd by such a write, at the worst size", Beside: "20 kB", Ours: fmt.Sprintf("%.1f kB", mostAdded/1000), Theirs: "20 kB"}.AtMost(mostAdded/20000, 1),
+		scorecard.Row{Work: "added to etcd by such a write, at the worst size from 1,000 keys", Beside: "20 kB", Ours: fmt.Sprintf("%.1f kB", mostAdded/1000), Theirs: "20 kB"}.AtMost(mostAdded/20000, 1),
+		scorecard.Row{Work: "the same, just before folders pack themselves", Beside: "20 kB", Ours: fmt.Sprintf("%.1f kB", mostAddedUnpacked/1000), Theirs: "20 kB"}.AtMost(mostAddedUnpacked/20000, 1),
 		scorecard.Row{Work: "at rest in etcd, at the worst size from 1,000 keys", Beside: "1 MB of live data", Ours: fmt.Sprintf("%.2f MB", mostResting), Theirs: "1 MB"}.AtMost(mostResting, 3))
 	return rows, drawChart(all)
 }

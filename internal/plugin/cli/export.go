@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -59,6 +60,7 @@ func (a *app) export(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
+	collectEagerly()
 	file, err := backup.Export(ctx, o, name, func(done, total int) { a.showProgress("Exporting", done, total) })
 	if err != nil {
 		return err
@@ -66,3 +68,6 @@ func (a *app) export(ctx context.Context, name string) error {
 	a.clearProgress()
 	return file.Write(a.Out)
 }
+
+// collectEagerly is for commands that hold all keys. By default the heap would grow to twice their size.
+func collectEagerly() { debug.SetGCPercent(25) }

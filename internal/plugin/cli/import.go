@@ -56,6 +56,7 @@ lack. More than 16 MiB takes several transactions, of which the first prunes.
 			if err := im.checkFlags(); err != nil {
 				return err
 			}
+			collectEagerly()
 			err := im.readFiles()
 			a.allowTimeFor(cmd, im.Bytes())
 			return err
