@@ -38,6 +38,13 @@ type Leader struct {
 	// +kubebuilder:validation:XValidation:rule="self.all(k, self[k].size() <= 1024)",message="an address must be at most 1024 characters"
 	Addresses map[string]string `json:"addresses,omitempty"`
 
+	// patches counts the election's changes of this record. It tells them apart
+	// from patches of other programs, which may have changed keys.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:XValidation:rule="self >= 0",message="must be a whole number"
+	Patches int64 `json:"patches,omitempty"`
+
 	// Term, with a capital, means nothing. Some stored AppStates with packed keys have it.
 	// +optional
 	// +kubebuilder:validation:MaxLength=64

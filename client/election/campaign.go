@@ -16,6 +16,7 @@ import (
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/kube"
 	"github.com/appstate-dev/appstate/internal/lease"
+	"github.com/appstate-dev/appstate/internal/presence"
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
@@ -46,8 +47,12 @@ type candidate struct {
 	// nonce is that of this candidate's last try at the Lease. During a campaign no work
 	// runs under it, so a Lease that has it is free.
 	nonce string
+	// leave ends this process's presence under that nonce.
+	leave func()
 	// predecessor is the nonce in the leader record whose holder that try had waited out.
-	predecessor  string
+	predecessor string
+	// dead is a state of the Lease whose holder need not be waited out.
+	dead         *format.Lease
 	stoodBy, led bool
 }
 
@@ -112,6 +117,9 @@ func (c *candidate) round(ctx context.Context, m *lease.Monitor, once bool) (*Te
 	first = cmp.Or(first, m.Latest())
 	for {
 		seen, snapshot := m.Latest(), engine.Of(c.st).Snapshot()
+		if !c.vacant(seen.Lease) && c.provesDead(ctx, seen) {
+			c.dead = seen.Lease
+		}
 		if c.vacant(seen.Lease) || c.remaining(seen, snapshot.Object().Leader) <= 0 {
 			var err error
 			if snapshot, err = engine.Of(c.st).Confirm(ctx); err != nil {
@@ -154,7 +162,31 @@ func (c *candidate) round(ctx context.Context, m *lease.Monitor, once bool) (*Te
 
 // vacant reports whether no work runs under the Lease as it stands.
 func (c *candidate) vacant(l *format.Lease) bool {
-	return l == nil || l.Released() || c.nonce != "" && l.Nonce() == c.nonce
+	return l == nil || l.Released() || l == c.dead || c.triedFor(l)
+}
+
+// triedFor reports whether this candidate's last try has taken the Lease.
+func (c *candidate) triedFor(l *format.Lease) bool { return c.nonce != "" && l.Nonce() == c.nonce }
+
+// provesDead reports whether the holder of a Lease has left this very pod, or stopped renewing long ago.
+func (c *candidate) provesDead(ctx context.Context, seen *lease.Observation) bool {
+	l := seen.Lease
+	if presence.Gone(l.Nonce(), c.config.Identity, l.Presence()) {
+		c.log.Info("The last leader has gone from this pod")
+		return true
+	}
+	// Renewed rests on a Date header, which a proxy may have set. So a dry run has the API server stamp the time.
+	if l.Nonce() == "" || l.Duration() == 0 || seen.FirstSeen.Sub(seen.Renewed) < l.Duration()+format.ClockTolerance {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.config.timing().AttemptTimeout())
+	defer cancel()
+	now, err := lease.Write(ctx, c.leases.DryRun(), l.WithDuration(l.Duration()+time.Millisecond))
+	if err != nil || !l.Written().LongPast(l.Duration(), now.Written().Time) {
+		return false
+	}
+	c.log.Info("The last leader stopped renewing long ago")
+	return true
 }
 
 // remaining returns how much longer the Lease must stand still.
@@ -164,7 +196,7 @@ func (c *candidate) remaining(seen *lease.Observation, record v1alpha1.Leader) t
 		return 0
 	}
 	// Our last try took the Lease although its reply was lost, and had waited out this holder.
-	if c.vacant(l) && !l.Released() && record.Nonce == c.predecessor {
+	if c.triedFor(l) && !l.Released() && record.Nonce == c.predecessor {
 		return 0
 	}
 	duration := l.Duration()
@@ -197,9 +229,11 @@ func (c *candidate) take(ctx context.Context, seen *lease.Observation, snapshot 
 		Fence:  format.Fence{Namespace: c.st.Namespace(), Name: c.st.Name(), UID: snapshot.Object().Meta.UID, Term: previous.Term + 1, Nonce: c.nonce},
 		Holder: c.config.Identity, LeaseDuration: c.config.LeaseDuration,
 	}
+	claim.Presence, c.leave = presence.Announce(ctx, c.nonce, c.config.Identity)
 	sent := time.Now()
 	taken, err := c.write(ctx, l.HeldBy(claim))
 	if err != nil {
+		c.leave()
 		return nil, err
 	}
 	holder := lease.NewHolder(c.leases, taken, claim, c.config.timing().AttemptTimeout())
@@ -237,6 +271,7 @@ func (c *candidate) write(ctx context.Context, l *format.Lease) (*format.Lease, 
 // release ends a term under which no work runs. What it cannot write expires.
 func (c *candidate) release(ctx context.Context, t *Term) {
 	t.heartbeat.Stop()
+	c.leave()
 	for _, step := range []func(context.Context) error{t.record.release, t.holder.Release} {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.config.timing().ReleaseTimeout())
 		if err := retry(ctx, func() error { return step(ctx) }); err != nil {

@@ -23,12 +23,19 @@ type record struct {
 	st *store.Store
 }
 
+// counted returns the claim for the next patch.
+func (r *record) counted() format.Claim {
+	claim := r.Claim
+	claim.Patches = engine.Of(r.st).Snapshot().Object().Leader.Patches
+	return claim
+}
+
 // claim raises the term to the fence's. Afterwards the store's snapshot has all
 // that earlier leaders wrote.
 func (r *record) claim(ctx context.Context) error {
 	var lost error
 	err := retry(ctx, func() error {
-		sendErr := engine.Of(r.st).Patch(ctx, r.TakePatch)
+		sendErr := engine.Of(r.st).Patch(ctx, r.counted().TakePatch)
 		// Even a refusal proves nothing, since an earlier copy may have landed.
 		snapshot, err := engine.Of(r.st).Confirm(ctx)
 		switch {
@@ -47,7 +54,7 @@ func (r *record) claim(ctx context.Context) error {
 
 // release makes one try at removing the holder, unless the term is over already.
 func (r *record) release(ctx context.Context) error {
-	err := engine.Of(r.st).Patch(ctx, r.ReleasePatch())
+	err := engine.Of(r.st).Patch(ctx, r.counted().ReleasePatch())
 	if apierrors.IsInvalid(err) || apierrors.IsNotFound(err) {
 		return nil // one of the patch's tests failed
 	}
@@ -56,10 +63,10 @@ func (r *record) release(ctx context.Context) error {
 
 // publish makes one try at setting an address.
 func (r *record) publish(ctx context.Context, name, address string) error {
-	err := engine.Of(r.st).Patch(ctx, r.AddAddressPatch(name, address))
+	err := engine.Of(r.st).Patch(ctx, r.counted().AddAddressPatch(name, address))
 	if apierrors.IsInvalid(err) && len(r.st.Snapshot().Leader().Addresses) == 0 {
 		// Another writer may have dropped the empty map.
-		err = engine.Of(r.st).Patch(ctx, r.OnlyAddressPatch(name, address))
+		err = engine.Of(r.st).Patch(ctx, r.counted().OnlyAddressPatch(name, address))
 	}
 	if apierrors.IsInvalid(err) {
 		return outcome.Invalid(err)

@@ -218,10 +218,11 @@ func TestTryLockFailsAlsoWhenTheHoldersRenewFarApart(t *testing.T) {
 
 func TestOneOfTheTriesAfterACrashGetsTheLock(t *testing.T) {
 	simulate(t, func(t *testing.T, s *shop) {
+		s.blind()
 		holder := s.start(session.Config{})
 		holder.lock("a")
 		holder.cutOff()
-		time.Sleep(time.Hour)
+		time.Sleep(time.Minute)
 
 		start, results := time.Now(), make(chan error, 3)
 		for range cap(results) {

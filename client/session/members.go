@@ -10,6 +10,7 @@ import (
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/liveness"
 	"github.com/appstate-dev/appstate/internal/locks"
 	"github.com/appstate-dev/appstate/internal/outcome"
 	"github.com/appstate-dev/appstate/internal/state"
@@ -48,26 +49,37 @@ func (s *Session) Leave(ctx context.Context, group string) error {
 // after each change. A slow consumer gets only the latest. It ends with an error when ctx
 // does, or the store is closed.
 //
-// It only reads the AppState. A member that has crashed is listed until another open
-// session notices that its renewals have stopped. So if all members may crash at once, the
-// caller should open a session too.
+// It only reads. A member that has crashed is left out within two leases, which takes get and
+// list on appstateheartbeats unless some process that may write is left.
 func Members(ctx context.Context, st *store.Store, group string) iter.Seq2[[]Member, error] {
 	return func(yield func([]Member, error) bool) {
 		var (
 			snapshot *engine.Snapshot
 			last     []Member
+			census   = liveness.New(engine.Of(st).Server(), liveness.Prompt)
 		)
 		err := outcome.Invalid(format.CheckName(group))
 		if err == nil {
 			snapshot, err = engine.Of(st).Confirm(ctx)
 		}
-		for first := true; err == nil; first, snapshot = false, engine.Of(st).Snapshot() {
-			if members := membersOf(snapshot, group); first || !slices.EqualFunc(members, last, Member.equal) {
-				if last = members; !yield(membersOf(snapshot, group), nil) {
+		for first, look := true, true; err == nil; first, snapshot = false, engine.Of(st).Snapshot() {
+			all := snapshot.Object().Sessions
+			// With a session of its own, this process sees to it that the dead are ended.
+			if look && engine.Of(st).Reapers.Load() > 0 {
+				census.Skip()
+			} else if look {
+				_ = census.Look(ctx, all) // what it cannot read passes for alive
+			}
+			dead := census.Dead(all)
+			if members := membersOf(all, group, dead); first || !slices.EqualFunc(members, last, Member.equal) {
+				if last = members; !yield(membersOf(all, group, dead), nil) {
 					return
 				}
 			}
+			look = false
 			select {
+			case <-census.Due(all):
+				look = true
 			case <-snapshot.Outdated():
 			case <-st.Done():
 				err = store.ErrClosed
@@ -79,10 +91,9 @@ func Members(ctx context.Context, st *store.Store, group string) iter.Seq2[[]Mem
 	}
 }
 
-func membersOf(snapshot *engine.Snapshot, group string) (members []Member) {
-	all := snapshot.Object().Sessions
+func membersOf(all locks.Sessions, group string, dead map[string]bool) (members []Member) {
 	for _, m := range all.Members {
-		if m.Group == group {
+		if m.Group == group && !dead[m.Session] {
 			members = append(members, Member{Session: m.Session, Identity: all.Get(m.Session).Identity, Value: bytes.Clone(m.Value)})
 		}
 	}

@@ -285,7 +285,7 @@ func TestAnotherAppCannotTouchTheseHeartbeatsOrProposals(t *testing.T) {
 		errOf(proposals.Put(t.Context(), proposal.Seal("shop", "shop.ours", format.MetadataOf(stored.Body).ResourceVersion))),
 		errOf(proposals.Create(t.Context(), proposal.Seal("shop", "shop.forged", ""))),
 		api.Delete(t.Context(), metav1.Preconditions{}),
-		errOf(api.Patch(t.Context(), "application/merge-patch+json", format.RenewalPatch())),
+		errOf(api.Patch(t.Context(), "application/merge-patch+json", format.RenewalPatch(true))),
 		errOf(api.Create(t.Context(), format.NewHeartbeat("shop", "uid", string(uuid.NewUUID())))),
 	} {
 		assert.ErrorContains(t, err, "only those who may update the AppState shop")

@@ -293,3 +293,32 @@ func TestOneShotWritersRemoveExpiredPackedKeysNearTheirOwn(t *testing.T) {
 		assert.Equal(t, 1, engine.Of(oneShot).Snapshot().Object().Keys.Count())
 	})
 }
+
+func TestCallersThatMeetOneMassExpiryUploadItOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		creator, link := storetest.New(t), &faults.Link{}
+		require.NoError(t, fillFolders(t.Context(), creator, 4000, "old", store.TTL(time.Minute)))
+		creator.Close()
+		time.Sleep(2 * time.Minute)
+		link.Always(puts, faults.Slow(50*time.Millisecond))
+		st := peerThrough(t, creator, link)
+		var callers errgroup.Group
+		for range 300 {
+			callers.Go(func() error { return errOf(st.List(t.Context(), "jobs/")) })
+		}
+		require.NoError(t, callers.Wait())
+		assert.LessOrEqual(t, link.Count(uploads), 3)
+	})
+}
+
+func TestAnotherKeysExpiryMovesNoIndexOfADefault(t *testing.T) {
+	st := storetest.New(t, storetest.WithSpec(v1alpha1.AppStateSpec{Defaults: map[string]string{"mode": "blue", "own": "blue"}}))
+	require.NoError(t, engine.Of(st).Apply(t.Context(), engine.Ordinary, func(d *state.Draft) error { d.KeepIndexes(); return nil }))
+	put(t, st, "own", "1", store.TTL(time.Hour))
+	o := engine.Of(st).Snapshot().Object()
+	d := o.Edit(state.TxInfo{})
+	d.Hide(time.Now().Add(2*time.Hour), &state.Expired{})
+	modified := func(o *state.Object, key string) uint64 { _, index := o.IndexesOf(o.Keys.Get(key)); return index }
+	assert.Equal(t, modified(o, "mode"), modified(&d.Object, "mode"))
+	assert.Greater(t, modified(&d.Object, "own"), modified(o, "own"))
+}

@@ -52,6 +52,8 @@ func newMetrics(namespace, name string) *metrics {
 	}
 	m.all = []prometheus.Collector{
 		m.commits, m.conflicts, m.unknown, m.proposals, m.turns, m.declined, m.budgetWait, m.batchSize, m.latency,
+		prometheus.NewCounterFunc(prometheus.CounterOpts(opts("refused_fences_total", "Calls that failed because their term or lock was over.")),
+			func() float64 { return float64(m.engine.RefusedFences.Load()) }),
 		gauge("committer", "1 while this store commits for other processes too.", func() float64 {
 			if m.engine.IsCommitter() {
 				return 1

@@ -9,6 +9,7 @@ import (
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/internal/engine"
+	"github.com/appstate-dev/appstate/internal/sessions"
 	"github.com/appstate-dev/appstate/internal/state"
 )
 
@@ -48,6 +49,9 @@ func Open(ctx context.Context, config *rest.Config, namespace, name string, opts
 	if err := m.register(o.registerer, e); err != nil {
 		e.Close()
 		return nil, e.Wrap("open", err)
+	}
+	if !o.scoped {
+		sessions.Watch(e, o.log)
 	}
 	return &Store{handle: newHandle(e.Unfenced()), metrics: m}, nil
 }

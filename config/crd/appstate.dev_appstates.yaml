@@ -224,6 +224,16 @@ spec:
                   term, which a restored backup can cause.
                 maxLength: 64
                 type: string
+              patches:
+                description: |-
+                  patches counts the election's changes of this record. It tells them apart
+                  from patches of other programs, which may have changed keys.
+                format: int64
+                minimum: 0
+                type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: self >= 0
               term:
                 description: term rises with every new leader and never falls.
                 format: int64

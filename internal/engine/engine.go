@@ -62,8 +62,15 @@ type Engine struct {
 	packer    *pack.Packer
 	priority  priority
 
+	// Reapers counts those who time the heartbeats of sessions through this engine.
+	Reapers atomic.Int32
+	// RefusedFences counts the calls that have failed because their term or grant was over.
+	RefusedFences atomic.Int64
+
 	// expiryRefused is when the server last refused to let this store remove expired keys.
 	expiryRefused atomic.Pointer[time.Time]
+	// expiring is held by the one caller who is removing all expired keys.
+	expiring chan struct{}
 
 	// running ends when the engine is closed.
 	running context.Context
@@ -103,10 +110,10 @@ func (e *Engine) open(ctx context.Context, config *rest.Config, o Options) (err 
 	e.proposals = proposal.New(e.server)
 	e.writer = commit.New(e.replica, watchedProposals{e.proposals, e.follower}, writerName(), o.Observer, e.log)
 	e.packer = pack.New(e.writer, e.replica, segments, e.log)
-	e.priority.turn = make(chan struct{}, 1)
+	e.priority.turn, e.expiring = make(chan struct{}, 1), make(chan struct{}, 1)
 	e.hideExpired()
 	for _, work := range []func(context.Context){e.follower.Run, e.write, e.commitForOthers, e.packer.Run, e.expireKeys} {
-		e.workers.Go(func() { work(e.running) })
+		e.Go(work)
 	}
 	return nil
 }
@@ -163,6 +170,12 @@ func (e *Engine) Close() {
 	e.workers.Wait()
 	e.replica.Close()
 }
+
+// Go runs work whose context ends when the engine is closed. Call it before that can happen.
+func (e *Engine) Go(work func(context.Context)) { e.workers.Go(func() { work(e.running) }) }
+
+// Server returns the client for the AppState.
+func (e *Engine) Server() *kube.Client { return e.server }
 
 // Done returns a channel that is closed when the engine is.
 func (e *Engine) Done() <-chan struct{} { return e.running.Done() }

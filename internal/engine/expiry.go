@@ -37,12 +37,23 @@ func hasExpired(current *replica.Published, now time.Time) bool {
 // removeExpired commits the deletion of the keys that an operation names, or else of all that have
 // expired by its time. It reports false if this store may not.
 func (e *Engine) removeExpired(ctx context.Context, op *state.Expire) (bool, error) {
-	for {
-		removed, allowed, err := e.expire(ctx, Urgent, op)
-		if removed == 0 || op.Keys != nil || !hasExpired(e.replica.Current(), op.By) {
+	if op.Keys != nil {
+		_, allowed, err := e.expire(ctx, Urgent, op)
+		return allowed, err
+	}
+	// Callers take turns, or each would upload the same batch.
+	select {
+	case e.expiring <- struct{}{}:
+		defer func() { <-e.expiring }()
+	case <-ctx.Done():
+		return false, outcome.Interrupted(ctx, nil)
+	}
+	for hasExpired(e.replica.Current(), op.By) {
+		if removed, allowed, err := e.expire(ctx, Urgent, op); removed == 0 {
 			return allowed, err
 		}
 	}
+	return true, nil
 }
 
 // expire commits one batch. ok is false if that has failed, or this store may not.

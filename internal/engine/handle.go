@@ -3,9 +3,11 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/appstate-dev/appstate/internal/engine/commit"
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/outcome"
 	"github.com/appstate-dev/appstate/internal/state"
 )
 
@@ -60,7 +62,7 @@ func (h *Handle) check(o *state.Object) error { return cmp.Or(o.Check(h.Fence), 
 // Read is [Engine.Refresh] under the handle's fence and guard.
 func (h *Handle) Read(ctx context.Context, reads state.Reads) (*state.Object, error) {
 	o, err := h.read(ctx, reads)
-	return o, h.Wrap("read", err)
+	return o, h.counted(h.Wrap("read", err))
 }
 
 func (h *Handle) read(ctx context.Context, reads state.Reads) (*state.Object, error) {
@@ -77,16 +79,15 @@ func (h *Handle) read(ctx context.Context, reads state.Reads) (*state.Object, er
 // Do commits an operation and returns its number, unless it fails, and then returns its error as it is.
 // Many processes' operations can share a commit.
 func (h *Handle) Do(ctx context.Context, urgency Urgency, op state.Operation) (int64, error) {
-	t := &transaction{urgency: urgency, operation: op}
-	if err := h.transact(ctx, t); err != nil {
-		return 0, err
-	}
-	return t.number, nil
+	return h.operate(ctx, &transaction{urgency: urgency, operation: op})
 }
 
 // Write is Do for an ordinary write of keys. Each of its errors names the AppState.
 func (h *Handle) Write(ctx context.Context, op state.Operation) (int64, error) {
-	t := &transaction{operation: op, wraps: true}
+	return h.operate(ctx, &transaction{operation: op, wraps: true})
+}
+
+func (h *Handle) operate(ctx context.Context, t *transaction) (int64, error) {
 	if err := h.transact(ctx, t); err != nil {
 		return 0, err
 	}
@@ -120,7 +121,15 @@ func (h *Handle) Update(ctx context.Context, fn func(*state.Tx) error) error {
 func (h *Handle) transact(ctx context.Context, t *transaction) error {
 	t.Handle, t.asOf = h, h.now()
 	if err := t.complete(ctx); err != nil {
-		return h.Wrap("update", classify(err))
+		return h.counted(h.Wrap("update", classify(err)))
 	}
-	return t.result
+	return h.counted(t.result)
+}
+
+// counted returns the error of a call, and counts it if it is the refusal of the handle's fence.
+func (h *Handle) counted(err error) error {
+	if h.Fence != nil && errors.Is(err, outcome.ErrNotLeader) {
+		h.RefusedFences.Add(1)
+	}
+	return err
 }

@@ -138,7 +138,7 @@ func (r *reader) finish() error {
 	if problems, err := strictjson.UnmarshalStrict(text, f); err != nil || problems != nil {
 		return errors.Join(append(problems, err)...)
 	}
-	f.WritersKnewFolders = f.Annotations[format.FoldersAnnotation] != ""
+	f.WritersKnewFolders = f.Annotations[format.FoldersAnnotation] == "0"
 	delete(f.Annotations, format.FoldersAnnotation)
 	return f.check()
 }

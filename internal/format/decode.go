@@ -155,7 +155,7 @@ func (d *Document) PlainKeys(e *Envelope, x *v1alpha1.Extensions, known map[stri
 		return nil, Corrupt(err)
 	}
 	var foreignChanges int64
-	if e.Indexes, foreignChanges, err = parseIndexes(x.Revisions, d.Meta); err != nil {
+	if e.Indexes, foreignChanges, err = parseIndexes(x.Revisions, d.Meta, e.ownPatches()); err != nil {
 		return nil, Corrupt(err)
 	}
 	stamps, present := parseStamps(d.stamps), make(map[string]bool, len(known))

@@ -75,7 +75,7 @@ func (e *Envelope) HasExtensions(content Usage) bool {
 // Extensions returns that field, as a commit stores it.
 func (e *Envelope) Extensions(c Content) v1alpha1.Extensions {
 	x := c.Extensions
-	x.Sequence, x.Tokens, x.Revisions, x.Receipts = e.Ledger.Commits.Sequence, e.Tokens, e.Indexes.text(e.Meta), e.Receipts.text
+	x.Sequence, x.Tokens, x.Revisions, x.Receipts = e.Ledger.Commits.Sequence, e.Tokens, e.Indexes.text(e.Meta, e.ownPatches()), e.Receipts.text
 	if e.Indexes.Kept() || c.Usage.HasAttributes() {
 		x.Attributes = plainAttributesText(c.Plain, e.Indexes.Kept())
 	}

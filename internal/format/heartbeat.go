@@ -49,9 +49,12 @@ func partMetadata(appState string, uid types.UID, name string) metav1.ObjectMeta
 	}
 }
 
-// RenewalPatch returns a merge patch that changes a heartbeat. It also clears managedFields,
-// which would be over a third of what each renewal adds to etcd.
-func RenewalPatch() []byte {
+// RenewalPatch returns a merge patch that changes a heartbeat. Unless it is to leave a [WriteTime],
+// it also clears managedFields, which are over a third of what a renewal adds to etcd.
+func RenewalPatch(stamped bool) []byte {
+	if stamped {
+		return fmt.Appendf(nil, `{"beat":%q}`, rand.Text()[:13])
+	}
 	return fmt.Appendf(nil, `{"metadata":{"managedFields":[{}]},"beat":%q}`, rand.Text()[:13])
 }
 
@@ -71,15 +74,19 @@ type Heartbeat struct {
 	Session         string
 	ResourceVersion string
 	Created         time.Time
+	Written         WriteTime
 }
 
 // DecodeHeartbeat reads a stored heartbeat. It goes by the name, which admission checks,
 // and not by the labels, which any app can give to its own objects.
 func DecodeHeartbeat(appState, object string) (h Heartbeat) {
-	meta := gjson.Get(object, "metadata")
-	if id, ok := strings.CutPrefix(meta.Get("name").Str, appState+"."); ok && IsSessionID(id) {
-		h.Session = strings.Clone(id)
+	var meta metav1.ObjectMeta
+	if json.Unmarshal([]byte(gjson.Get(object, "metadata").Raw), &meta) != nil {
+		return h
 	}
-	h.ResourceVersion, h.Created = strings.Clone(meta.Get("resourceVersion").Str), meta.Get("creationTimestamp").Time()
+	if id, ok := strings.CutPrefix(meta.Name, appState+"."); ok && IsSessionID(id) {
+		h.Session = id
+	}
+	h.ResourceVersion, h.Created, h.Written = meta.ResourceVersion, meta.CreationTimestamp.Time, writeTimeOf(&meta)
 	return h
 }

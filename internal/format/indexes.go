@@ -2,6 +2,8 @@ package format
 
 import (
 	"fmt"
+	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -42,7 +44,7 @@ func (x Indexes) Highest(generation int64) uint64 {
 }
 
 // parseIndexes also returns how often other programs have changed the object since the commit that wrote the text.
-func parseIndexes(text string, meta Metadata) (x Indexes, changes int64, err error) {
+func parseIndexes(text string, meta Metadata, ownPatches int64) (x Indexes, changes int64, err error) {
 	if text == "" {
 		return x, 0, nil
 	}
@@ -56,6 +58,10 @@ func parseIndexes(text string, meta Metadata) (x Indexes, changes int64, err err
 	}
 	if changes = meta.Generation - generation; uid != meta.UID || changes < 0 {
 		x.Base, changes = x.Highest(generation)+1, max(meta.Generation, 1)
+	} else if fields := strings.Fields(text); len(fields) > 5 {
+		if before, err := strconv.ParseInt(fields[5], 10, 64); err == nil && ownPatches > before && ownPatches-before <= changes {
+			changes -= ownPatches - before
+		}
 	}
 	if changes > 0 {
 		// A key may have been created and deleted again, which leaves no trace.
@@ -64,10 +70,18 @@ func parseIndexes(text string, meta Metadata) (x Indexes, changes int64, err err
 	return x, changes, nil
 }
 
+// ownPatches rises by one at most with each of the library's patches that raises the generation. Those change no key.
+func (e *Envelope) ownPatches() int64 {
+	if e.Ledger.Pause > 0 {
+		return e.Leader.Patches + 1
+	}
+	return e.Leader.Patches
+}
+
 // text is for the commit that follows meta.
-func (x Indexes) text(meta Metadata) string {
+func (x Indexes) text(meta Metadata, ownPatches int64) string {
 	if !x.Kept() {
 		return ""
 	}
-	return fmt.Sprintf("%s %d %d %d %d", meta.UID, meta.Generation+1, x.Base, x.Since, x.Deleted)
+	return fmt.Sprintf("%s %d %d %d %d %d", meta.UID, meta.Generation+1, x.Base, x.Since, x.Deleted, ownPatches)
 }

@@ -62,6 +62,10 @@ type Claim struct {
 	Fence         Fence
 	Holder        string
 	LeaseDuration time.Duration
+	// Presence goes into the Lease: see [Lease.Presence].
+	Presence string
+	// Patches is leader.patches as last seen. If that is out of date, a patch passes for another program's.
+	Patches int64
 }
 
 // claimedLeader is a v1alpha1.Leader that keeps its empty addresses, for patches to add to.
@@ -71,14 +75,15 @@ type claimedLeader struct {
 	Nonce               string   `json:"nonce"`
 	LeaseDurationMillis int64    `json:"leaseDurationMillis"`
 	Addresses           struct{} `json:"addresses"`
+	Patches             int64    `json:"patches"`
 }
 
 // TakePatch starts the fence's term, if the present one is the one before it.
 func (c Claim) TakePatch(p Payment) (types.PatchType, []byte) {
-	leader := claimedLeader{Term: c.Fence.Term, Holder: c.Holder, Nonce: c.Fence.Nonce, LeaseDurationMillis: ceilMillis(c.LeaseDuration)}
+	leader := claimedLeader{Term: c.Fence.Term, Holder: c.Holder, Nonce: c.Fence.Nonce, LeaseDurationMillis: ceilMillis(c.LeaseDuration), Patches: c.Patches + 1}
 	if c.Fence.Term > 1 {
 		// The fields are set one by one, so that those of a newer CRD stay.
-		return p.patch(c.Fence.UID, jsonpatch.Test("/leader/term", c.Fence.Term-1),
+		return p.patch(c.Fence.UID, jsonpatch.Test("/leader/term", c.Fence.Term-1), c.count(),
 			jsonpatch.Add("/leader/term", leader.Term), jsonpatch.Add("/leader/holder", leader.Holder), jsonpatch.Add("/leader/nonce", leader.Nonce),
 			jsonpatch.Add("/leader/leaseDurationMillis", leader.LeaseDurationMillis), jsonpatch.Add("/leader/addresses", leader.Addresses))
 	}
@@ -113,9 +118,12 @@ func (c Claim) duringTerm(operations ...jsonpatch.Operation) Patch {
 	return func(p Payment) (types.PatchType, []byte) {
 		return p.patch(c.Fence.UID, append([]jsonpatch.Operation{
 			jsonpatch.Test("/leader/term", c.Fence.Term), jsonpatch.Test("/leader/nonce", c.Fence.Nonce), jsonpatch.Test("/leader/holder", c.Holder),
+			c.count(),
 		}, operations...)...)
 	}
 }
+
+func (c Claim) count() jsonpatch.Operation { return jsonpatch.Add("/leader/patches", c.Patches+1) }
 
 func ceilMillis(d time.Duration) int64 { return (d + time.Millisecond - 1).Milliseconds() }
 

@@ -20,6 +20,7 @@ const (
 	fenceAnnotation    = "appstate.dev/fence"
 	releasedAnnotation = "appstate.dev/released"
 	durationAnnotation = "appstate.dev/lease-duration-millis"
+	presenceAnnotation = "appstate.dev/presence"
 )
 
 // Lease is an election's heartbeat. It has no owner reference: a leader whose AppState
@@ -82,6 +83,9 @@ func (l *Lease) HeldBy(claim Claim) *Lease {
 	}
 	next.Annotations[fenceAnnotation] = claim.Fence.String()
 	delete(next.Annotations, releasedAnnotation)
+	if next.Annotations[presenceAnnotation] = claim.Presence; claim.Presence == "" {
+		delete(next.Annotations, presenceAnnotation)
+	}
 	next.Spec.HolderIdentity, next.Spec.RenewTime = &claim.Holder, &now
 	return next
 }
@@ -94,13 +98,8 @@ func (l *Lease) Release() *Lease {
 	return next
 }
 
-// Age is a lower bound on the time from the last renewal to date. Both times are
-// the server's, to the second.
-func (l *Lease) Age(date time.Time) time.Duration {
-	for _, entry := range l.ManagedFields {
-		if entry.Manager == v1alpha1.FieldManager && entry.Time != nil && !date.IsZero() {
-			return max(0, date.Sub(entry.Time.Time)-time.Second)
-		}
-	}
-	return 0
-}
+// Written is when the Lease was last taken, renewed or released.
+func (l *Lease) Written() WriteTime { return writeTimeOf(&l.ObjectMeta) }
+
+// Presence is the mark by which a later process in the holder's pod can tell that the holder has gone, or empty.
+func (l *Lease) Presence() string { return l.Annotations[presenceAnnotation] }

@@ -54,6 +54,7 @@ type Client struct {
 	resource        schema.GroupResource
 	version         string
 	namespace, name string
+	dryRun          bool
 }
 
 // New returns a client whose requests, other than watches, end after
@@ -104,6 +105,13 @@ func (c *Client) Named(name string) *Client {
 	return &other
 }
 
+// DryRun returns a client whose writes are checked and answered, but not stored.
+func (c *Client) DryRun() *Client {
+	other := *c
+	other.dryRun = true
+	return &other
+}
+
 // Name returns the object's name.
 func (c *Client) Name() string { return c.name }
 
@@ -129,13 +137,6 @@ func (c *Client) Create(ctx context.Context, body []byte) (Reply, error) {
 	return c.call(ctx, request{method: http.MethodPost, accept: metadataOnly, contentType: wholeObject, body: body})
 }
 
-// TryCreate is Create as a dry run.
-func (c *Client) TryCreate(ctx context.Context, body []byte) error {
-	query := url.Values{"dryRun": {metav1.DryRunAll}}
-	_, err := c.call(ctx, request{method: http.MethodPost, query: query, accept: metadataOnly, contentType: wholeObject, body: body})
-	return err
-}
-
 // Put replaces the object. The reply holds its metadata alone.
 func (c *Client) Put(ctx context.Context, body []byte) (Reply, error) {
 	return c.call(ctx, request{method: http.MethodPut, name: c.name, accept: metadataOnly, contentType: wholeObject, body: body})
@@ -149,7 +150,11 @@ func (c *Client) PutStrict(ctx context.Context, body []byte) (Reply, error) {
 
 // Delete deletes the object, if it meets the preconditions.
 func (c *Client) Delete(ctx context.Context, preconditions metav1.Preconditions) error {
-	body, err := json.Marshal(metav1.DeleteOptions{Preconditions: &preconditions})
+	options := metav1.DeleteOptions{Preconditions: &preconditions}
+	if c.dryRun {
+		options.DryRun = []string{metav1.DryRunAll}
+	}
+	body, err := json.Marshal(options)
 	if err == nil {
 		_, err = c.call(ctx, request{method: http.MethodDelete, name: c.name, accept: wholeObject, contentType: wholeObject, body: body})
 	}
@@ -209,6 +214,9 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	target.Path = path.Join(target.Path, r.name)
 	if r.body != nil && r.method != http.MethodDelete {
 		r.query.Set("fieldManager", v1alpha1.FieldManager)
+		if c.dryRun {
+			r.query.Set("dryRun", metav1.DryRunAll)
+		}
 		// Looking for unknown fields costs the server time, and most writes have only those that it sent.
 		r.query.Set("fieldValidation", cmp.Or(r.query.Get("fieldValidation"), metav1.FieldValidationIgnore))
 	}

@@ -39,7 +39,7 @@ func (t Timing) Complete() (Timing, error) {
 }
 
 // AttemptTimeout bounds one request. It leaves time for a second try when one hangs.
-func (t Timing) AttemptTimeout() time.Duration { return (t.Deadline - t.Interval) / 2 }
+func (t Timing) AttemptTimeout() time.Duration { return (min(t.Deadline, t.Duration) - t.Interval) / 2 }
 
 // ReleaseTimeout bounds one step of giving a lease up. What is left undone expires.
 func (t Timing) ReleaseTimeout() time.Duration { return min(t.AttemptTimeout(), maxReleaseStep) }

@@ -101,7 +101,7 @@ func (m *Monitor) observe(event kube.Event) (err error) {
 		if next.Lease, err = format.DecodeLease(event.Object); err != nil {
 			return err
 		}
-		next.Renewed = next.FirstSeen.Add(-next.Lease.Age(event.Date))
+		next.Renewed = next.FirstSeen.Add(-next.Lease.Written().Age(event.Date))
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -24,6 +24,8 @@ const (
 	MaxDetailsBytes = 1024
 	// MaxSessionDuration is twice the longest TTL that Consul allows.
 	MaxSessionDuration = 48 * time.Hour
+	// EndlessMillis is the Millis of a session that no one times.
+	EndlessMillis = 1<<53 - 1
 
 	maxLockDelay = time.Minute
 	// maxDelayedBytes bounds the names in all lock delays, since ending a session cannot be refused.
@@ -64,12 +66,17 @@ type Session struct {
 	// Passive is true if no process stands behind it: a client asks for each renewal, and
 	// it times no other session.
 	Passive bool `json:"passive,omitempty"`
+	// Presence is the mark by which a later process in the same pod can tell that this one has gone, or empty.
+	Presence string `json:"presence,omitempty"`
 	// Consul is nil unless the session was made through Consul's protocol.
 	Consul *ConsulSession `json:"consul,omitempty"`
 }
 
 // Duration is Millis as a duration.
 func (s *Session) Duration() time.Duration { return format.BoundedMillis(s.Millis, MaxSessionDuration) }
+
+// IsEndless reports whether the session lives until it is destroyed.
+func (s *Session) IsEndless() bool { return s.Consul != nil && s.Millis >= EndlessMillis }
 
 // ConsulSession is what Consul's protocol adds to a session.
 type ConsulSession struct {

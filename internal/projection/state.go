@@ -28,6 +28,8 @@ type State struct {
 	Packed *lsm.Packed
 	// OnlyLasting also takes a key for deleted if it will expire, or end with a session.
 	OnlyLasting bool
+	// EndsWithDead, unless it is nil, says which keys to take for deleted because their session has died.
+	EndsWithDead func(format.Attributes) bool
 
 	object *v1alpha1.AppState
 	view   state.View
@@ -67,13 +69,17 @@ func (s *State) NextExpiry() time.Time {
 	return s.nowLocally.Add(min(s.nextExpiry.Sub(s.now), 24*time.Hour))
 }
 
-// HasHidden reports whether an expired key has been left out.
+// HasHidden reports whether a key that has expired, or whose session has died, has been left out.
 func (s *State) HasHidden() bool { return s.hasHidden }
 
 // hides reports whether a key with these attributes counts as deleted.
 func (s *State) hides(ctx context.Context, a format.Attributes) (_ bool, err error) {
 	if s.OnlyLasting {
 		return a.IsFleeting(), nil
+	}
+	if s.EndsWithDead != nil && s.EndsWithDead(a) {
+		s.hasHidden = true
+		return true, nil
 	}
 	millis := a.Expires
 	if millis != 0 && s.now.IsZero() {

@@ -155,7 +155,10 @@ func (c *Client) Creator(ctx context.Context, owner format.SegmentOwner, id form
 // MayCreate tries, as a dry run, to create a segment.
 func (c *Client) MayCreate(ctx context.Context) error {
 	body := format.NewSegment(format.SegmentOwner{Name: c.appState}, c.name(format.NewRunID(), 0), nil)
-	return kube.PastQuota(ctx, func() error { return c.segments.TryCreate(ctx, body) })
+	return kube.PastQuota(ctx, func() error {
+		_, err := c.segments.DryRun().Create(ctx, body)
+		return err
+	})
 }
 
 // Delete deletes the segments of runs, as far as they exist. Admission tells it from a

@@ -20,6 +20,7 @@ import (
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/kube"
 	"github.com/appstate-dev/appstate/internal/outcome"
+	"github.com/appstate-dev/appstate/internal/state"
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
@@ -38,11 +39,11 @@ func newHeartbeats(e *engine.Engine) (*heartbeats, error) {
 	if e.Snapshot().Object().Keys.Scoped() {
 		return nil, outcome.Invalid(errors.New("the store was opened for only some keys, so it could not delete those of a session that ends"))
 	}
-	appState, err := kube.New(e.Config(), kube.AppStates, e.Namespace(), e.Name())
-	if err != nil {
-		return nil, err
-	}
-	return &heartbeats{engine: e, api: appState.Of(kube.Heartbeats), appState: appState}, nil
+	return heartbeatsOf(e), nil
+}
+
+func heartbeatsOf(e *engine.Engine) *heartbeats {
+	return &heartbeats{engine: e, api: e.Server().Of(kube.Heartbeats), appState: e.Server()}
 }
 
 func (h *heartbeats) of(id string) *kube.Client {
@@ -78,8 +79,8 @@ func (h *heartbeats) create(ctx context.Context) (c created, err error) {
 }
 
 // renew makes one try. A patch needs no earlier read, so any process can send it.
-func (h *heartbeats) renew(ctx context.Context, id string) error {
-	_, err := h.of(id).Patch(ctx, types.MergePatchType, format.RenewalPatch())
+func (h *heartbeats) renew(ctx context.Context, id string, stamped bool) error {
+	_, err := h.of(id).Patch(ctx, types.MergePatchType, format.RenewalPatch(stamped))
 	if apierrors.IsNotFound(err) {
 		return errHeartbeatDeleted
 	}
@@ -89,6 +90,31 @@ func (h *heartbeats) renew(ctx context.Context, id string) error {
 // remove makes one try at deleting a heartbeat whose session is over. A sweep finds what it leaves.
 func (h *heartbeats) remove(ctx context.Context, id string) {
 	_ = h.of(id).Delete(ctx, metav1.Preconditions{})
+}
+
+// errMoved means that a heartbeat is not in the state that was timed.
+var errMoved = errors.New("the heartbeat has changed")
+
+// expire ends a session whose heartbeat has had this resourceVersion for long enough, or has been
+// missing if that is empty. The server checks that it still has, and the deletion makes every later
+// renewal fail. With errMoved it returns the version to time next, or nil if that is unknown.
+func (h *heartbeats) expire(ctx context.Context, id, version string) (next *string, _ error) {
+	if version == "" {
+		// One that has only lost its labels looks missing too.
+		if reply, err := h.of(id).Get(ctx); err == nil {
+			return new(format.DecodeHeartbeat(h.engine.Name(), reply.Body).ResourceVersion), errMoved
+		} else if !apierrors.IsNotFound(err) {
+			return nil, err
+		}
+	} else if err := h.of(id).Delete(ctx, metav1.Preconditions{ResourceVersion: &version}); apierrors.IsNotFound(err) {
+		// It may have been renewed just before someone else deleted it.
+		return new(""), errMoved
+	} else if apierrors.IsConflict(err) {
+		return nil, errMoved
+	} else if err != nil {
+		return nil, err
+	}
+	return nil, Free(ctx, h.engine, &state.EndSession{ID: id})
 }
 
 // confirm makes sure that the store's snapshot has every commit that finished before the

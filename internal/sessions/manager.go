@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"k8s.io/utils/lru"
 
 	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
@@ -30,6 +32,10 @@ type Manager struct {
 	api    *heartbeats
 	reaper *reaper
 	log    logr.Logger
+	// shared is whether a session without a TTL outlives the manager.
+	shared bool
+	// renewals has a func() time.Time for each session that this manager has renewed: when it last did.
+	renewals *lru.Cache
 
 	running context.Context
 	stop    context.CancelFunc
@@ -39,13 +45,14 @@ type Manager struct {
 }
 
 // Start returns a manager that times every session of the AppState, ends the dead ones, and
-// lifts lock delays. It needs no session of its own. The caller closes it.
-func Start(e *engine.Engine, log logr.Logger) (*Manager, error) {
+// lifts lock delays. It needs no session of its own. shared says that its clients do not
+// end when it does. The caller closes it.
+func Start(e *engine.Engine, shared bool, log logr.Logger) (*Manager, error) {
 	api, err := newHeartbeats(e)
 	if err != nil {
 		return nil, err
 	}
-	m := &Manager{api: api, reaper: newReaper(api, "", log), log: log}
+	m := &Manager{api: api, reaper: newReaper(api, "", log), log: log, shared: shared, renewals: lru.New(2 * locks.MaxSessions)}
 	m.running, m.stop = context.WithCancel(context.Background())
 	m.workers.Go(func() { m.reaper.run(m.running) })
 	return m, nil
@@ -69,7 +76,7 @@ func (m *Manager) Close(ctx context.Context) {
 }
 
 // Create opens a session that ends when it has not been renewed for twice its ttl. If ttl
-// is 0 this manager renews it, and it ends with the manager.
+// is 0 it ends with the manager, or only when it is destroyed if the manager is shared.
 func (m *Manager) Create(ctx context.Context, name string, ttl time.Duration, consul locks.ConsulSession) (locks.Session, error) {
 	record := locks.Session{Identity: name, Consul: &consul}
 	switch err := format.CheckIdentity(name); {
@@ -79,7 +86,7 @@ func (m *Manager) Create(ctx context.Context, name string, ttl time.Duration, co
 		return record, outcome.Invalid(fmt.Errorf("the TTL %v must be from %v to %v", ttl, minTTL, maxTTL))
 	case len(consul.Details) > locks.MaxDetailsBytes:
 		return record, outcome.Invalid(fmt.Errorf("the session's details take %d bytes, and the limit is %d", len(consul.Details), locks.MaxDetailsBytes))
-	case ttl == 0:
+	case ttl == 0 && !m.shared:
 		return m.createRenewed(ctx, record)
 	}
 
@@ -87,14 +94,15 @@ func (m *Manager) Create(ctx context.Context, name string, ttl time.Duration, co
 	if err != nil {
 		return record, err
 	}
-	record.ID, record.Passive, record.Millis = heartbeat.id, true, (2 * ttl).Milliseconds()
+	record.ID, record.Passive, record.Millis = heartbeat.id, true, cmp.Or((2*ttl).Milliseconds(), locks.EndlessMillis)
 	stored, err := commit(ctx, m.api.engine, record)
 	if err != nil {
 		m.api.remove(ctx, record.ID)
 		return record, err
 	}
+	m.noteRenewal(record.ID, heartbeat.sent)
 	// The client counts its TTL from the answer, and others count from the heartbeat.
-	if time.Since(heartbeat.sent) > ttl/4 {
+	if ttl > 0 && time.Since(heartbeat.sent) > ttl/4 {
 		return m.Renew(ctx, record.ID)
 	}
 	return stored, nil
@@ -105,6 +113,8 @@ func (m *Manager) createRenewed(ctx context.Context, record locks.Session) (lock
 	if err != nil {
 		return record, err
 	}
+	// No work stops at a deadline here, so the renewals go on after an outage.
+	timing.Deadline = locks.MaxSessionDuration
 	s, stored, err := open(ctx, m.api, record, timing, m.log)
 	if err != nil {
 		return record, err
@@ -115,6 +125,7 @@ func (m *Manager) createRenewed(ctx context.Context, record locks.Session) (lock
 		s.Close(ctx)
 		return record, outcome.ErrClosed
 	}
+	m.renewals.Add(s.id, s.heartbeat.LastRenewal)
 	m.workers.Go(func() {
 		select {
 		case <-m.running.Done():
@@ -141,8 +152,8 @@ func (m *Manager) Renew(ctx context.Context, id string) (locks.Session, error) {
 	if session == nil {
 		return locks.Session{}, locks.ErrSessionEnded
 	}
-	if session.Passive {
-		if err := m.api.retry(ctx, func() error { return m.api.renew(ctx, id) }); errors.Is(err, errHeartbeatDeleted) {
+	if session.Passive && !session.IsEndless() {
+		if err := m.api.retry(ctx, func() error { return m.renew(ctx, id) }); errors.Is(err, errHeartbeatDeleted) {
 			return locks.Session{}, locks.ErrSessionEnded
 		} else if err != nil {
 			return locks.Session{}, err
@@ -154,6 +165,31 @@ func (m *Manager) Renew(ctx context.Context, id string) (locks.Session, error) {
 		return locks.Session{}, locks.ErrSessionEnded
 	}
 	return *session, nil
+}
+
+func (m *Manager) renew(ctx context.Context, id string) error {
+	sent := time.Now()
+	err := m.api.renew(ctx, id, false)
+	if err == nil {
+		m.noteRenewal(id, sent)
+	}
+	return err
+}
+
+func (m *Manager) noteRenewal(id string, sent time.Time) {
+	m.renewals.Add(id, func() time.Time { return sent })
+}
+
+// LastRenewal returns a time before which no one has seen the session's latest renewal, or zero if that is unknown. For a
+// renewal through another manager, it allows an eighth of the session's duration for the watch.
+func (m *Manager) LastRenewal(s *locks.Session) (last time.Time) {
+	if own, ok := m.renewals.Get(s.ID); ok {
+		last = own.(func() time.Time)()
+	}
+	if seen := m.reaper.monitor.latest(s.ID); seen.renewedSince(last.Add(s.Duration() / 8)) {
+		return seen.since.Add(-s.Duration() / 8)
+	}
+	return last
 }
 
 // Destroy ends a Consul session. Any other id is no error, and changes nothing.

@@ -24,7 +24,7 @@ import (
 // sidecar returns a manager, and its store.
 func sidecar(t *testing.T, st *store.Store) (*sessions.Manager, *store.Store) {
 	peer := storetest.Peer(t, st)
-	m, err := sessions.Start(engine.Of(peer).Engine, logr.Discard())
+	m, err := sessions.Start(engine.Of(peer).Engine, false, logr.Discard())
 	require.NoError(t, err)
 	t.Cleanup(func() { m.Close(context.Background()) })
 	return m, peer

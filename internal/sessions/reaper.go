@@ -2,16 +2,15 @@ package sessions
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/liveness"
 	"github.com/appstate-dev/appstate/internal/locks"
 	"github.com/appstate-dev/appstate/internal/state"
 	"github.com/appstate-dev/appstate/internal/waiting"
@@ -52,6 +51,8 @@ func newReaper(api *heartbeats, self string, log logr.Logger) *reaper {
 }
 
 func (r *reaper) run(ctx context.Context) {
+	r.api.engine.Reapers.Add(1)
+	defer r.api.engine.Reapers.Add(-1)
 	defer r.jobs.Wait()
 	defer func() { r.monitor.stop() }()
 	for ctx.Err() == nil {
@@ -93,8 +94,12 @@ func (r *reaper) pass(ctx context.Context, all locks.Sessions) (next time.Time) 
 	next = waiting.Earliest(next, r.monitor.follow(ctx, all, wanted))
 
 	for id := range wanted {
-		if seen := r.monitor.latest(id); seen != nil && isDue(seen.since.Add(all.Get(id).Duration())) {
+		switch seen, session := r.monitor.latest(id), all.Get(id); {
+		case seen == nil, session.IsEndless():
+		case session.Consul == nil && isDue(seen.since.Add(session.Duration())):
 			r.start(ctx, id, func() error { return r.reap(ctx, id, seen) })
+		case session.Consul != nil && isDue(seen.since.Add(session.Duration()/2)):
+			r.start(ctx, id, func() error { return r.reapInContact(ctx, id, session.Duration(), seen) })
 		}
 	}
 	if tidies(all, r.self) {
@@ -195,27 +200,38 @@ func (r *reaper) start(ctx context.Context, id string, job func() error) {
 }
 
 // reap ends a session whose heartbeat has been in the state seen for its whole duration.
-// The server checks that it still is, and the deletion makes every later renewal fail.
 func (r *reaper) reap(ctx context.Context, id string, seen *observation) error {
-	if seen.version == "" {
-		// One that has only lost its labels looks missing too.
-		if reply, err := r.api.of(id).Get(ctx); err == nil {
-			r.monitor.observe(id, format.DecodeHeartbeat(r.api.engine.Name(), reply.Body).ResourceVersion)
-			return nil
-		} else if !apierrors.IsNotFound(err) {
-			return err
-		}
-	} else if err := r.api.of(id).Delete(ctx, metav1.Preconditions{ResourceVersion: &seen.version}); apierrors.IsNotFound(err) {
-		// It may have been renewed just before someone else deleted it, so it is timed again.
-		r.monitor.observe(id, "")
+	r.log.V(1).Info("Ending a session whose heartbeat stands still", "id", id)
+	next, err := r.api.expire(ctx, id, seen.version)
+	if next != nil {
+		r.monitor.observe(id, *next)
 		return nil
-	} else if apierrors.IsConflict(err) {
+	} else if errors.Is(err, errMoved) {
 		r.monitor.distrust()
 		r.wake.Notify()
-		return err
-	} else if err != nil {
-		return err
 	}
-	r.log.V(1).Info("Ending a session whose heartbeat stands still", "id", id)
-	return Free(ctx, r.api.engine, &state.EndSession{ID: id})
+	return err
+}
+
+// reapInContact is reap for a Consul session, from half way through its duration. Its client does
+// not give up in an outage, as the library does. So this keeps asking the API server, and starts
+// the time again after each answer that comes late.
+func (r *reaper) reapInContact(ctx context.Context, id string, duration time.Duration, seen *observation) error {
+	end, expected := seen.since.Add(duration), seen.since.Add(duration/2)
+	for r.monitor.latest(id) == seen {
+		if snapshot, err := r.api.engine.Confirm(ctx); err != nil || snapshot.Object().Sessions.Get(id) == nil {
+			return err
+		}
+		if time.Since(expected) > liveness.OutageAfter(duration) {
+			end = time.Now().Add(duration)
+		}
+		if !time.Now().Before(end) {
+			return r.reap(ctx, id, seen)
+		}
+		expected = waiting.Earliest(end, time.Now().Add(duration/8))
+		if !waiting.Sleep(ctx, time.Until(expected)) {
+			break
+		}
+	}
+	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/appstate-dev/appstate/internal/lease"
 	"github.com/appstate-dev/appstate/internal/locks"
 	"github.com/appstate-dev/appstate/internal/outcome"
+	"github.com/appstate-dev/appstate/internal/presence"
 	"github.com/appstate-dev/appstate/internal/state"
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
@@ -29,6 +30,10 @@ type Session struct {
 	log    logr.Logger
 	id     string
 	owner  types.UID
+	// stamped is whether its renewals leave the server's time, which says nothing of a Consul session.
+	stamped bool
+	// leave ends this process's presence under the session's id.
+	leave func()
 
 	heartbeat *lease.Heartbeat
 	// alive ends just after the heartbeat, with a cause that matches locks.ErrSessionEnded.
@@ -52,7 +57,12 @@ func Open(ctx context.Context, e *engine.Engine, identity string, timing lease.T
 	if err != nil {
 		return nil, err
 	}
+	dead := newClearer(api, log)
+	dead.welcome(ctx, identity)
 	s, _, err := open(ctx, api, locks.Session{Identity: identity}, timing, log)
+	for errors.Is(err, locks.ErrSessionsFull) && dead.awaitRoom(ctx) {
+		s, _, err = open(ctx, api, locks.Session{Identity: identity}, timing, log)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +81,10 @@ func open(ctx context.Context, api *heartbeats, record locks.Session, timing lea
 			return nil, record, err
 		}
 		record.ID = heartbeat.id
-		s := &Session{api: api, timing: timing, log: log.WithValues("session", record.ID), id: record.ID, owner: heartbeat.owner}
+		s := &Session{api: api, timing: timing, log: log.WithValues("session", record.ID), id: record.ID, owner: heartbeat.owner, leave: func() {}}
+		if s.stamped = record.Consul == nil; s.stamped {
+			record.Presence, s.leave = presence.Announce(ctx, s.id, record.Identity)
+		}
 		s.alive, s.end = context.WithCancelCause(context.Background())
 		s.heartbeat = lease.StartHeartbeat(timing, heartbeat.sent, s.renew, s.log)
 
@@ -114,7 +127,7 @@ func commit(ctx context.Context, e *engine.Engine, record locks.Session) (locks.
 func (s *Session) renew(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, s.timing.AttemptTimeout())
 	defer cancel()
-	if err := s.api.renew(ctx, s.id); errors.Is(err, errHeartbeatDeleted) {
+	if err := s.api.renew(ctx, s.id, s.stamped); errors.Is(err, errHeartbeatDeleted) {
 		return lease.Lost(err)
 	} else if err != nil {
 		return err
@@ -202,6 +215,7 @@ func (s *Session) Close(ctx context.Context) {
 		s.mu.Unlock()
 		s.heartbeat.Stop()
 		s.tasks.Wait()
+		s.leave()
 
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.timing.ReleaseTimeout())
 		defer cancel()

@@ -16,8 +16,8 @@ func (o *Object) storedHighest() uint64 { return o.Indexes.Highest(o.Meta.Genera
 // another program's change they may be later than the truth, but never earlier.
 func (o *Object) IndexesOf(r *format.Record) (created, modified uint64) {
 	since := cmp.Or(o.Indexes.Since, o.storedHighest())
-	if o.Keys.hidden != 0 && r.IsDefault() && r.Modified == 0 {
-		since = o.storedHighest() // it may stand in for a key that has expired
+	if o.Keys.hidden != 0 && r.IsDefault() && r.Modified == 0 && o.Keys.stored(r.Key).ExpiredBy(o.Keys.hidden) {
+		since = o.storedHighest() // it stands in for a key that has expired
 	} else if r.IsDefault() && r.Modified == 0 && o.Keys.readOnly.Has(r.Key) {
 		since = o.LastDeletion() // any change of spec counts as one
 	}

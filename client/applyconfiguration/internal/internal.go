@@ -253,6 +253,9 @@ var schemaYAML = typed.YAMLObject(`types:
     - name: nonce
       type:
         scalar: string
+    - name: patches
+      type:
+        scalar: numeric
     - name: term
       type:
         scalar: numeric

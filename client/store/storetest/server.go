@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -64,7 +65,7 @@ func newServer(object *v1alpha1.AppState) *server {
 	object.SetGroupVersionKind(v1alpha1.SchemeGroupVersion.WithKind(v1alpha1.Kind))
 	body, err := json.Marshal(object)
 	if err == nil {
-		_, err = s.put(objectKey{kube.AppStates.GroupResource(), object.Namespace, object.Name}, body)
+		_, err = s.put(objectKey{kube.AppStates.GroupResource(), object.Namespace, object.Name}, body, false)
 	}
 	if err != nil {
 		panic(err) // no AppState fails to encode, and nothing else is stored yet
@@ -136,16 +137,14 @@ func (s *server) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func (s *server) answer(req *http.Request, key objectKey, body []byte) ([]byte, error) {
-	current := s.latest(key)
+	current, dryRun := s.latest(key), req.URL.Query().Has("dryRun")
 	switch {
 	case req.URL.Query().Has("fieldSelector"):
 		return fmt.Appendf(nil, `{"metadata":{"resourceVersion":"%d"},"items":[%s]}`, s.revision, current.json), nil
 	case req.Method == http.MethodPost && current.json != nil:
 		return nil, apierrors.NewAlreadyExists(key.resource, key.name)
-	case req.URL.Query().Has("dryRun"):
-		return body, nil
 	case req.Method == http.MethodPut, req.Method == http.MethodPost:
-		return s.put(key, body)
+		return s.put(key, body, dryRun)
 	case current.json == nil:
 		return nil, apierrors.NewNotFound(key.resource, key.name)
 	case req.Method == http.MethodGet:
@@ -157,7 +156,7 @@ func (s *server) answer(req *http.Request, key objectKey, body []byte) ([]byte, 
 		if err != nil {
 			return nil, invalid("patch", err.Error())
 		}
-		return s.put(key, patched)
+		return s.put(key, patched, dryRun)
 	}
 	return nil, apierrors.NewMethodNotSupported(key.resource, req.Method)
 }
@@ -173,7 +172,7 @@ func patch(object []byte, kind types.PatchType, body []byte) ([]byte, error) {
 	return operations.Apply(object)
 }
 
-func (s *server) put(key objectKey, body []byte) ([]byte, error) {
+func (s *server) put(key objectKey, body []byte, dryRun bool) ([]byte, error) {
 	current := s.latest(key)
 	next := &revision{number: s.revision + 1, replaced: make(chan struct{})}
 	var members map[string]json.RawMessage
@@ -198,7 +197,10 @@ func (s *server) put(key objectKey, body []byte) ([]byte, error) {
 			meta.CreationTimestamp.Time = meta.CreationTimestamp.Add(-time.Second)
 		}
 	}
-	meta.ResourceVersion, meta.ManagedFields = strconv.Itoa(next.number), nil
+	cleared := slices.Equal(meta.ManagedFields, []metav1.ManagedFieldsEntry{{}})
+	if meta.ResourceVersion, meta.ManagedFields = strconv.Itoa(next.number), nil; !cleared && key.resource != kube.AppStates.GroupResource() {
+		meta.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: v1alpha1.FieldManager, Time: new(metav1.Now())}}
+	}
 	meta.Generation++
 	var err error
 	if members["metadata"], err = json.Marshal(meta); err != nil {
@@ -207,7 +209,9 @@ func (s *server) put(key objectKey, body []byte) ([]byte, error) {
 	if next.json, err = json.Marshal(members); err != nil {
 		return nil, err
 	}
-	s.replace(key, next)
+	if !dryRun {
+		s.replace(key, next)
+	}
 	return next.json, nil
 }
 

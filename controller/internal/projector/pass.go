@@ -15,6 +15,8 @@ import (
 	"github.com/appstate-dev/appstate/controller/internal/content"
 	"github.com/appstate-dev/appstate/controller/internal/reconciling"
 	"github.com/appstate-dev/appstate/controller/internal/stored"
+	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/locks"
 	"github.com/appstate-dev/appstate/internal/projection"
 )
 
@@ -30,6 +32,9 @@ type pass struct {
 	halt *projection.Problem
 	// leaderExpired is true if the leader in state has stopped renewing.
 	leaderExpired bool
+	// sessions has the open sessions, and isDead those of them that have stopped renewing.
+	sessions locks.Sessions
+	isDead   map[string]bool
 	// source has the keys, unless state is undecodable. It fetches through reader, which tells bill.
 	source *projection.State
 	reader *content.Reader
@@ -52,6 +57,8 @@ func (r *reconciler) newPass(object *stored.AppState) *pass {
 			"the AppState cannot be decoded, since %v: correct that with kubectl edit, and check that the CRD is as it was shipped", err)
 	}
 	p.leaderExpired = r.leaders.expired(p.state, p.reports.status(p.state))
+	p.sessions = object.Sessions()
+	p.isDead, _ = r.dead.of(object)
 	if p.undecodable == nil {
 		p.undecodable = p.open()
 	}
@@ -71,6 +78,10 @@ func (p *pass) open() *projection.Problem {
 	var err error
 	if p.source, err = projection.Open(shown, p.reader); err != nil {
 		return projection.Problemf(v1alpha1.ReasonUndecodable, "the controller cannot read the field extensions: %v", err)
+	}
+	p.source.EndsWithDead = func(a format.Attributes) bool {
+		holder := p.sessions.GetConsul(a.Holder)
+		return p.isDead[a.Ephemeral] || holder != nil && holder.Consul.DeleteKeys && p.isDead[a.Holder]
 	}
 	return nil
 }

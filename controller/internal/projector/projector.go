@@ -69,6 +69,7 @@ type reconciler struct {
 	running  running
 	line     line
 	leaders  heartbeats
+	dead     deadSessions
 	blocks   *content.Cache
 	// queue brings a pass when a key expires, even one that a failure would put off.
 	queue workqueue.TypedRateLimitingInterface[ctrl.Request]
@@ -109,6 +110,9 @@ func Setup(ctx context.Context, manager ctrl.Manager, blocks *content.Cache, acc
 		return err
 	}
 	if err := r.leaders.setup(manager); err != nil {
+		return err
+	}
+	if err := r.dead.setup(manager, r.leaders.changed); err != nil {
 		return err
 	}
 	options := reconciling.Options()
@@ -167,6 +171,10 @@ func (r *reconciler) reconcile(ctx context.Context, name types.NamespacedName) (
 	}
 	if err != nil {
 		return 0, err
+	}
+	// Otherwise a restart would bring the keys of dead sessions back. The verdict brings a pass.
+	if _, known := r.dead.of(object); !known {
+		return 0, nil
 	}
 	if r.line.isBehind(name) {
 		return 0, errNotFirst

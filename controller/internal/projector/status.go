@@ -17,6 +17,7 @@ import (
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/controller/internal/reconciling"
+	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/jsonpatch"
 	"github.com/appstate-dev/appstate/internal/projection"
 )
@@ -75,7 +76,10 @@ func (p *pass) report(ctx context.Context, outcomes []outcome) (time.Duration, e
 	warnings := p.warnings(ctx)
 	setWarnings(&next, p.state.Generation, warnings)
 	name := client.ObjectKeyFromObject(p.state)
-	measured := &reading{budget: p.stored.Budget, meter: p.meter(name)}
+	measured := &reading{budget: p.stored.Budget, meter: p.meter(name), sessions: readSessions(p.sessions, p.isDead)}
+	if leader := p.state.Leader; leader != nil && format.HadElection(*leader) {
+		measured.term, measured.leader = leader.Term, next.Leader
+	}
 	if err := p.measure(ctx, measured, &next); err != nil {
 		return 0, err
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/locks"
 )
 
 // AddToScheme registers this package's types in place of v1alpha1's.
@@ -46,6 +47,8 @@ type AppState struct {
 	SpecHash, StatusHash uint64
 	// SegmentsHash changes when the list of segments does.
 	SegmentsHash uint64
+	// SessionsHash changes when the sessions do, and is zero if there are none.
+	SessionsHash uint64
 
 	text string
 }
@@ -54,6 +57,14 @@ type AppState struct {
 type Claim struct {
 	Nonce         string
 	LeaseDuration time.Duration
+}
+
+// Sessions returns the open sessions, or none if they cannot be read.
+func (s *AppState) Sessions() (all locks.Sessions) {
+	if s.SessionsHash != 0 {
+		all, _ = locks.Parse(gjson.Get(s.text, "extensions.sessions").Str)
+	}
+	return all
 }
 
 // Size returns about how many bytes this state added to etcd.
@@ -73,6 +84,9 @@ func (s *AppState) UnmarshalJSON(text []byte) error {
 			s.readSpec(value)
 		case "extensions":
 			s.SegmentsHash = maphash.String(hashSeed, value.Get("segments").Raw)
+			if sessions := value.Get("sessions"); sessions.Exists() {
+				s.SessionsHash = maphash.String(hashSeed, sessions.Raw)
+			}
 		case "leader":
 			s.readLeader(value)
 		case "status":

@@ -13,6 +13,7 @@ import (
 	"github.com/appstate-dev/appstate/client/election"
 	"github.com/appstate-dev/appstate/client/session"
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/locks"
 	"github.com/appstate-dev/appstate/internal/plugin/history"
 	"github.com/appstate-dev/appstate/internal/plugin/importer"
 	"github.com/appstate-dev/appstate/internal/plugin/input"
@@ -62,6 +63,7 @@ var causes = []struct {
 	{store.ErrNotFound, exitNotFound, "`kubectl appstate list NAME` shows the keys."},
 	{store.ErrNoAppState, exitNotFound, "Check the name and -n, or create it with a manifest or `kubectl appstate set --create`."},
 	{election.ErrNoLeader, exitNotFound, "`kubectl appstate leader NAME --watch` waits for a leader."},
+	{locks.ErrSessionsFull, exitError, "`kubectl appstate locks NAME` shows who holds and who waits. Dead sessions are ended within two leases."},
 	{store.ErrTooLarge, exitError, "Nothing was written. Delete keys, or keep large values elsewhere."},
 	{context.DeadlineExceeded, exitError, "Check the connection to the API server, or raise --timeout."},
 }

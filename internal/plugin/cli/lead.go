@@ -92,7 +92,7 @@ func parseAddresses(texts []string) ([]assignment, error) {
 }
 
 func (a *app) lead(ctx context.Context, name string, s *singleton) (err error) {
-	ctx, stop := s.program.takeSignals(ctx)
+	ctx, stop := s.program.takeSignals(limitPresence(ctx))
 	defer stop()
 	if s.st, err = a.open(ctx, name, store.OnlyKeys()); err == nil {
 		defer s.st.Close()

@@ -83,7 +83,7 @@ found, and 126 if it cannot be run.`,
 }
 
 func (a *app) lock(ctx context.Context, name string, c *criticalSection) (err error) {
-	ctx, stop := c.program.takeSignals(ctx)
+	ctx, stop := c.program.takeSignals(limitPresence(ctx))
 	defer stop()
 	if c.st, err = a.open(ctx, name); err != nil {
 		return orSignal(ctx, err)

@@ -13,6 +13,7 @@ import (
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/liveness"
 	"github.com/appstate-dev/appstate/internal/locks"
 	"github.com/appstate-dev/appstate/internal/state"
 )
@@ -22,12 +23,14 @@ type sessionUse struct {
 	// Name is that of the lock or the group.
 	Name string `json:"name"`
 	// State is "holding", "recalled", "broken", "waiting", "sharing" or "member".
-	State     string `json:"state"`
-	Identity  string `json:"identity"`
-	Session   string `json:"session"`
-	Slots     int    `json:"slots,omitempty"`
-	Partition *int   `json:"partition,omitempty"`
-	Token     int64  `json:"token,omitempty"`
+	State    string `json:"state"`
+	Identity string `json:"identity"`
+	Session  string `json:"session"`
+	// Dead is true if the session has not been renewed within its lease.
+	Dead      bool  `json:"dead,omitempty"`
+	Slots     int   `json:"slots,omitempty"`
+	Partition *int  `json:"partition,omitempty"`
+	Token     int64 `json:"token,omitempty"`
 	// A member has Value if that is UTF-8, or else BinaryValue.
 	Value       string `json:"value,omitempty"`
 	BinaryValue []byte `json:"binaryValue,omitempty"`
@@ -38,7 +41,7 @@ func (a *app) locksCommand() *cobra.Command {
 		Use:   "locks NAME",
 		Short: "List the holders of locks, their waiters, and the members of groups",
 		Long: `List who holds each lock, slot and partition, who waits, and who is in each group.
-One who has crashed is listed until another session has timed it out.
+One who has not renewed within its lease is marked as dead, until its session is ended.
 
 --break ends the fences of a lock's holders at once. The lock goes to the next
 waiter when they have stopped, or their sessions have ended.`,
@@ -62,7 +65,11 @@ waiter when they have stopped, or their sessions have ended.`,
 			return err
 		}
 		defer st.Close()
-		uses := usesOf(engine.Of(st).Snapshot().Object().Sessions)
+		all, census := engine.Of(st).Snapshot().Object().Sessions, liveness.New(engine.Of(st).Server(), liveness.Prompt)
+		if err := census.LookAtAll(ctx, all); err != nil {
+			a.notef("warning: the dead are not marked: %v", err)
+		}
+		uses := usesOf(all, census.Dead(all))
 		switch {
 		case output.format != "":
 			return printDocument(a.Out, output.format, uses)
@@ -101,10 +108,10 @@ func (a *app) breakLock(ctx context.Context, name, lock string) error {
 }
 
 // usesOf sorts by name, and keeps the order of each queue and group.
-func usesOf(all locks.Sessions) []sessionUse {
+func usesOf(all locks.Sessions, dead map[string]bool) []sessionUse {
 	uses := []sessionUse{}
 	add := func(id string, use sessionUse) {
-		use.Session, use.Identity = id, all.Get(id).Identity
+		use.Session, use.Identity, use.Dead = id, all.Get(id).Identity, dead[id]
 		uses = append(uses, use)
 	}
 	for _, lock := range all.Locks {
@@ -153,6 +160,9 @@ func (u sessionUse) row() []string {
 		detail = preview(append([]byte(u.Value), u.BinaryValue...))
 	case u.State != "sharing" && u.Slots > 1:
 		detail = count(u.Slots, "slot")
+	}
+	if u.Dead {
+		u.State += " (dead)"
 	}
 	return []string{u.Name, u.State, u.Identity, u.Session[:8], token, detail}
 }

@@ -12,15 +12,17 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
-// healthHandler serves the probes and the metrics. Readiness stays up once it is: a later
-// outage is no reason to stop the app or restart its sidecar.
-func healthHandler(ready *atomic.Bool, notYet string, metrics prometheus.Gatherer) http.Handler {
-	probe := func(w http.ResponseWriter, _ *http.Request) {
+// healthHandler serves the probes and the metrics. An outage is no reason to restart anything, so
+// only /readyz asks outOfContact, unless that is nil.
+func healthHandler(ready *atomic.Bool, notYet string, outOfContact func() bool, metrics prometheus.Gatherer) http.Handler {
+	probe := func(w http.ResponseWriter, r *http.Request) {
 		if !ready.Load() {
 			http.Error(w, notYet, http.StatusServiceUnavailable)
-			return
+		} else if r.URL.Path == "/readyz" && outOfContact != nil && outOfContact() {
+			http.Error(w, "no contact with the API server", http.StatusServiceUnavailable)
+		} else {
+			fmt.Fprintln(w, "ok")
 		}
-		fmt.Fprintln(w, "ok")
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /readyz", probe)

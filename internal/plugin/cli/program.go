@@ -12,6 +12,7 @@ import (
 
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/plugin/supervise"
+	"github.com/appstate-dev/appstate/internal/presence"
 )
 
 // program is the CMD of a command that runs one only while it holds something, such as a
@@ -132,4 +133,13 @@ func (p *program) run(ctx context.Context, h holding) (int, error) {
 		err = fmt.Errorf("run %s: %w", p.args[0], err)
 	}
 	return code, err
+}
+
+// limitPresence keeps a successor from taking this process's end for that of its program, unless
+// this is a container's first process. Only then does the kernel end all others with it.
+func limitPresence(ctx context.Context) context.Context {
+	if os.Getpid() == 1 {
+		return ctx
+	}
+	return presence.Unproven(ctx)
 }

@@ -68,20 +68,20 @@ func rules(name string, readOnly bool) []rbacv1.PolicyRule {
 	// Segments have random names. Without list or watch, an app can read only those that its
 	// AppState names, and an admission policy keeps it from changing others.
 	segments := []string{"get", "create", "patch", "delete"}
+	// Heartbeats and proposals have random names. An admission policy keeps an app to writing those of its
+	// own AppState, and the proposals of others are sealed.
+	heartbeats := []string{"get", "list", "watch", "create", "patch", "delete"}
 	if readOnly {
-		state, lease, segments = []string{"get", "list", "watch"}, []string{"list", "watch"}, []string{"get"}
+		state, lease, segments, heartbeats = []string{"get", "list", "watch"}, []string{"list", "watch"}, []string{"get"}, []string{"get", "list"}
 	}
 	rules := []rbacv1.PolicyRule{
 		{APIGroups: []string{v1alpha1.GroupName}, Resources: []string{"appstates"}, ResourceNames: []string{name}, Verbs: state},
 		{APIGroups: []string{coordinationv1.GroupName}, Resources: []string{"leases"}, ResourceNames: []string{format.LeaseName(name)}, Verbs: lease},
 		{APIGroups: []string{v1alpha1.GroupName}, Resources: []string{"appstatesegments"}, Verbs: segments},
+		{APIGroups: []string{v1alpha1.GroupName}, Resources: []string{"appstateheartbeats"}, Verbs: heartbeats},
 	}
 	if !readOnly {
-		// Heartbeats and proposals have random names. An admission policy keeps an app to writing those of its
-		// own AppState, and the proposals of others are sealed.
 		rules = append(rules, rbacv1.PolicyRule{
-			APIGroups: []string{v1alpha1.GroupName}, Resources: []string{"appstateheartbeats"}, Verbs: []string{"get", "list", "watch", "create", "patch", "delete"},
-		}, rbacv1.PolicyRule{
 			APIGroups: []string{v1alpha1.GroupName}, Resources: []string{"appstateproposals"}, Verbs: []string{"list", "watch", "create", "update", "delete"},
 		})
 	}

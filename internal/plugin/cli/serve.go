@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net"
@@ -17,9 +18,9 @@ import (
 )
 
 type serveFlags struct {
-	listen, tokenFile, healthAddr string
-	readOnly                      bool
-	maxConnections                int
+	listen, tokenFile, certDir, healthAddr string
+	readOnly                               bool
+	maxConnections                         int
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -31,7 +32,9 @@ func (a *app) serveCommand() *cobra.Command {
 
 Any Consul client can then read, write, watch and lock the AppState's keys. Whoever
 reaches the address has this command's rights, so one that is not loopback needs
---token-file. On SIGTERM, serve answers the blocking reads and finishes the writes.`,
+--token-file. Such a server is shared: it is not ready while it is out of contact,
+and its sessions without a TTL outlive it. On SIGTERM, serve answers the blocking
+reads and finishes the writes.`,
 		Example: `  # As a sidecar, with a startup probe on /readyz
   kubectl-appstate serve shop --health-addr :8081
 
@@ -46,7 +49,8 @@ reaches the address has this command's rights, so one that is not loopback needs
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:8500", "Answer at this address")
-	flags.StringVar(&f.tokenFile, "token-file", "", "Refuse requests that lack the token in this file")
+	flags.StringVar(&f.tokenFile, "token-file", "", "Refuse requests that lack one of the tokens in this file")
+	flags.StringVar(&f.certDir, "cert-dir", "", "Serve TLS with tls.crt and tls.key from this directory")
 	flags.BoolVar(&f.readOnly, "read-only", false, "Refuse every write")
 	flags.StringVar(&f.healthAddr, "health-addr", "", "Serve /readyz and /metrics at this address, such as :8081")
 	flags.IntVar(&f.maxConnections, "max-connections", consulapi.DefaultMaxConnections, "Refuse connections beyond this many")
@@ -64,13 +68,25 @@ func (a *app) serve(ctx context.Context, name string, f serveFlags) error {
 		return usagef("--max-connections must be positive")
 	}
 	registry, log := prometheus.NewRegistry(), slog.New(slog.NewTextHandler(a.ErrOut, nil))
-	options := consulapi.Options{MaxConnections: f.maxConnections, Metrics: registry, Log: log}
-	if options.Token, err = a.readToken(f.tokenFile); err != nil {
-		return fmt.Errorf("--token-file: %w", err)
+	options := consulapi.Options{MaxConnections: f.maxConnections, Metrics: registry, Log: log, Shared: !address.IP.IsLoopback()}
+	if f.tokenFile != "" {
+		if options.Tokens, err = a.tokens(f.tokenFile, log); err != nil {
+			return fmt.Errorf("--token-file: %w", err)
+		}
+	}
+	var secure *tls.Config
+	if f.certDir != "" {
+		if secure, err = serverTLS(f.certDir, log); err != nil {
+			return fmt.Errorf("--cert-dir: %w", err)
+		}
+	} else if options.Shared {
+		log.Warn("Without --cert-dir, tokens and values cross the network in clear")
 	}
 
 	var ready atomic.Bool
-	stopProbes, err := serveProbes(f.healthAddr, healthHandler(&ready, "opening the AppState", registry), log)
+	// options.Store is set before ready is.
+	outOfContact := func() bool { return options.Shared && options.Store.Staleness() >= consulapi.ContactLimit }
+	stopProbes, err := serveProbes(f.healthAddr, healthHandler(&ready, "opening the AppState", outOfContact, registry), log)
 	if err != nil {
 		return err
 	}
@@ -93,23 +109,13 @@ func (a *app) serve(ctx context.Context, name string, f serveFlags) error {
 	if options.Store = engine.Of(st).Engine; handle != nil {
 		options.Writer = engine.Of(handle)
 	}
-	listener, err := net.ListenTCP("tcp", address)
-	if err != nil {
+	var listener net.Listener
+	if listener, err = net.ListenTCP("tcp", address); err != nil {
 		return fmt.Errorf("--listen: %w", err)
+	} else if secure != nil {
+		listener = tls.NewListener(listener, secure)
 	}
 	ready.Store(true)
 	log.Info("Ready", "listen", listener.Addr().String())
 	return consulapi.Serve(ctx, listener, options)
-}
-
-// readToken returns the empty string if there is no path.
-func (a *app) readToken(path string) (string, error) {
-	if path == "" {
-		return "", nil
-	}
-	content, err := a.input.Read(path, consulapi.MaxTokenFileBytes)
-	if err != nil {
-		return "", err
-	}
-	return consulapi.ParseToken(content)
 }

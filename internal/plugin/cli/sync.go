@@ -109,7 +109,7 @@ func (a *app) sync(ctx context.Context, options dirsync.Options, healthAddr stri
 			options.Log.Info("Ready", "dir", options.Dir)
 		}
 	}
-	stopProbes, err := serveProbes(healthAddr, healthHandler(&ready, "waiting for the first sync", metrics), options.Log)
+	stopProbes, err := serveProbes(healthAddr, healthHandler(&ready, "waiting for the first sync", nil, metrics), options.Log)
 	if err != nil {
 		return err
 	}

@@ -36,12 +36,16 @@ func agentSelf(s *server) reply {
 	return jsonReply(struct {
 		Config config
 		Member member
-	}{config{Datacenter: datacenter, NodeName: s.node(), Version: protocolVersion}, member{Name: s.node(), Addr: "127.0.0.1"}})
+		Stats  map[string]map[string]string
+	}{
+		config{Datacenter: datacenter, NodeName: s.node(), Version: protocolVersion}, member{Name: s.node(), Addr: "127.0.0.1"},
+		map[string]map[string]string{"appstate": {"namespace": s.Store.Namespace(), "name": s.Store.Name()}, "build": {"version": protocolVersion}},
+	})
 }
 
-// statusLeader is empty while reads would fail, as Consul's is without a quorum.
+// statusLeader is empty out of contact, as Consul's is without a quorum.
 func statusLeader(s *server) reply {
-	if s.contact.lost() {
+	if s.contactLost() {
 		return jsonReply("")
 	}
 	return jsonReply(leaderAddress)
@@ -50,3 +54,6 @@ func statusLeader(s *server) reply {
 func statusPeers(*server) reply { return jsonReply([]string{leaderAddress}) }
 
 func datacenters(*server) reply { return jsonReply([]string{datacenter}) }
+
+// services is for clients that take this list as a sign of health. Looking up a service still fails.
+func services(*server) reply { return jsonReply(struct{}{}) }

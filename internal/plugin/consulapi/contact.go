@@ -2,79 +2,99 @@ package consulapi
 
 import (
 	"context"
-	"log/slog"
 	"net/http"
-	"sync/atomic"
 	"time"
 
-	"github.com/appstate-dev/appstate/internal/engine"
+	"github.com/appstate-dev/appstate/internal/liveness"
+	"github.com/appstate-dev/appstate/internal/locks"
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
+// This file decides how long requests are held while the API server does not answer. A client that
+// holds a lock watches it with a blocking read, and stops its work when that fails. So such a read
+// must fail before anyone else can acquire, and should not fail sooner. Other requests just wait.
+
 const (
-	// contactLimit is how long the API server may stay silent before reads fail. A client that
-	// holds a lock watches it with a blocking read, and stops its work when that fails.
-	contactLimit = 5 * time.Second
-	// contactPoll is how often contact is looked for once it is lost. Looking makes no request.
-	contactPoll = 50 * time.Millisecond
+	// ContactLimit is how long the API server may stay silent before a server counts as out of contact.
+	ContactLimit = 5 * time.Second
+	// holdTimeout bounds how long a read waits for the API server.
+	holdTimeout = 30 * time.Second
 )
 
-var errNoContact = refuse(http.StatusInternalServerError, "no contact with the Kubernetes API server for %v", contactLimit)
+var errNoContact = refuse(http.StatusInternalServerError, "no contact with the Kubernetes API server")
 
-// contact tells whether the store has heard from the API server within contactLimit.
-type contact struct {
-	store *engine.Engine
-	log   *slog.Logger
-	// period is the present or the last time of unbroken contact.
-	period atomic.Pointer[period]
-}
+func (s *server) contactLost() bool { return s.Store.Staleness() >= ContactLimit }
 
-type period struct {
-	context.Context
-	end context.CancelFunc
-}
-
-func newContact(st *engine.Engine, log *slog.Logger) *contact {
-	c := &contact{store: st, log: log}
-	c.startPeriod()
-	return c
-}
-
-func (c *contact) startPeriod() {
-	ctx, end := context.WithCancel(context.Background())
-	c.period.Store(&period{ctx, end})
-}
-
-func (c *contact) lost() bool { return c.store.Staleness() >= contactLimit }
-
-// monitor ends and starts periods until ctx ends.
-func (c *contact) monitor(ctx context.Context) {
-	for waiting.Sleep(ctx, contactLimit-c.store.Staleness()) {
-		if !c.lost() {
-			continue
+// keepContact logs when contact ends and returns. It also asks the API server more often than the
+// store does by itself, if a session is too short for that.
+func (s *server) keepContact(ctx context.Context) {
+	const tick = 250 * time.Millisecond
+	for lost := false; waiting.Sleep(ctx, tick); {
+		if now := s.contactLost(); now && !lost {
+			s.Log.Warn("No contact with the API server, so requests are held")
+		} else if lost && !now {
+			s.Log.Info("In contact with the API server again")
 		}
-		c.period.Load().end()
-		c.log.Warn("No contact with the API server, so only stale reads are answered")
-		for c.lost() {
-			if !waiting.Sleep(ctx, contactPoll) {
-				return
-			}
+		lost = s.contactLost()
+		shortest := liveness.Witness(s.Store.Snapshot().Object().Sessions)
+		if shortest != nil && shortest.Consul != nil && shortest.Duration()/8 < Resync/2 && s.Store.Staleness()+tick >= shortest.Duration()/8 {
+			asking, cancel := context.WithTimeout(ctx, ContactLimit)
+			_, _ = s.Store.Confirm(asking)
+			cancel()
 		}
-		c.startPeriod()
-		c.log.Info("In contact with the API server again")
 	}
 }
 
-// bound returns a context that also ends, with the cause errNoContact, when contact is lost.
-func (c *contact) bound(parent context.Context) (_ context.Context, release func()) {
+// stake is a session whose client may be relying on a request.
+type stake struct {
+	*locks.Session
+	// grace is for how long after the session's end no one can take what the request is about.
+	grace time.Duration
+}
+
+// deadline returns when the client must be told, unless the API server answers first. That leaves it
+// a quarter of the session's duration to give up.
+func (s *server) deadline(at stake) time.Time {
+	confirmed, duration := time.Now().Add(-s.Store.Staleness()), at.Duration()
+	renewed := s.lastRenewal(at.Session)
+	if renewed.IsZero() {
+		renewed = confirmed.Add(-duration / 2) // a client renews within its TTL
+	} else if confirmed.Sub(renewed) > duration/2 {
+		// This one has not, although it could have. So it has most likely gone.
+		return confirmed.Add(max(ContactLimit, duration/4))
+	}
+	return renewed.Add(duration*3/4 + at.grace)
+}
+
+func (s *server) lastRenewal(session *locks.Session) time.Time {
+	if s.sessions == nil {
+		return time.Time{}
+	}
+	return s.sessions.LastRenewal(session)
+}
+
+// bound returns a context that also ends, with the cause errNoContact, at the first deadline of some
+// stakes. A request that comes after that still gets a moment, so that its client does not spin.
+func (s *server) bound(parent context.Context, stakes []stake) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(parent)
-	current := c.period.Load()
-	if current.Err() != nil || c.lost() {
-		cancel(errNoContact)
+	start := time.Now()
+	remaining := func() time.Duration {
+		var first time.Time
+		for _, at := range stakes {
+			first = waiting.Earliest(first, start.Add(max(s.deadline(at).Sub(start), min(at.Duration()/32, time.Second))))
+		}
+		return time.Until(first)
 	}
-	stop := context.AfterFunc(current, func() { cancel(errNoContact) })
-	return ctx, func() {
-		stop()
-		cancel(nil)
+	if len(stakes) > 0 {
+		go func() {
+			// A deadline can also move nearer, when a renewal turns out to be overdue.
+			for wait := remaining(); wait > 0; wait = remaining() {
+				if !waiting.Sleep(ctx, min(wait, ContactLimit)) {
+					return
+				}
+			}
+			cancel(errNoContact)
+		}()
 	}
+	return ctx, func() { cancel(nil) }
 }

@@ -4,29 +4,32 @@ import (
 	"cmp"
 	"crypto/subtle"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/appstate-dev/appstate/internal/textfile"
 )
 
-// admit keeps out web pages, and whoever lacks the token if there is one.
-func admit(r *http.Request, token string) error {
+// admit keeps out web pages, and whoever has none of the tokens if there are any.
+func admit(r *http.Request, tokens func() []string) error {
 	// A browser marks a page's requests with one of these, except for plain GETs over an
 	// insecure connection, whose answers the page cannot read. "none" is the address bar.
 	if site := r.Header.Get("Sec-Fetch-Site"); r.Header["Origin"] != nil || site != "" && site != "none" {
 		return refuse(http.StatusForbidden, "Permission denied: requests from web pages are refused")
 	}
-	if token == "" {
+	if tokens == nil {
 		// A page whose own name has been pointed at this machine could read answers.
 		if !isLoopback(r.Host) {
 			return refuse(http.StatusForbidden, "Permission denied: without --token-file, the Host must be localhost or a loopback address")
 		}
 		return nil
 	}
-	if subtle.ConstantTimeCompare([]byte(tokenOf(r)), []byte(token)) != 1 {
+	given := []byte(tokenOf(r))
+	if !slices.ContainsFunc(tokens(), func(token string) bool { return subtle.ConstantTimeCompare(given, []byte(token)) == 1 }) {
 		return refuse(http.StatusForbidden, "Permission denied: the token is missing or wrong")
 	}
 	return nil
@@ -47,20 +50,24 @@ func tokenOf(r *http.Request) string {
 	return cmp.Or(r.URL.Query().Get("token"), r.Header.Get("X-Consul-Token"), strings.TrimSpace(bearer))
 }
 
-// MaxTokenFileBytes bounds what is worth passing to [ParseToken].
-const MaxTokenFileBytes = 4096
+// MaxTokenFileBytes bounds what is worth passing to [ParseTokens].
+const MaxTokenFileBytes = 64 << 10
 
-// ParseToken returns the token in a file's content. Its errors never quote the file.
-func ParseToken(content []byte) (string, error) {
+// ParseTokens returns the tokens in a file's content, which has one on each line. Its errors never quote the file.
+func ParseTokens(content []byte) (tokens []string, _ error) {
 	text, err := textfile.Decode(content)
-	token := strings.TrimSpace(text)
-	switch {
-	case err != nil:
-		return "", err
-	case token == "":
-		return "", errors.New("the file is empty")
-	case strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return "", errors.New("a token is one line of printable ASCII, with no spaces")
+	if err != nil {
+		return nil, err
 	}
-	return token, nil
+	for i, line := range strings.Split(text, "\n") {
+		if token := strings.TrimSpace(line); strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+			return nil, fmt.Errorf("line %d: a token is one line of printable ASCII, with no spaces", i+1)
+		} else if token != "" {
+			tokens = append(tokens, token)
+		}
+	}
+	if tokens == nil {
+		return nil, errors.New("the file is empty")
+	}
+	return tokens, nil
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -20,9 +21,11 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/client/store/storetest"
 	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/plugin/consulapi"
 	"github.com/appstate-dev/appstate/internal/testing/faults"
@@ -41,15 +44,68 @@ func TestMain(m *testing.M) {
 
 // world is a namespace with the AppState "shop".
 type world struct {
-	t         *testing.T
-	namespace string
+	t               *testing.T
+	namespace, name string
+	config          *rest.Config
+	// simulated is true in a synctest bubble, where the AppState and the network are in memory.
+	simulated bool
 }
 
 func newWorld(t *testing.T) world {
 	t.Parallel()
-	w := world{t, cluster(t).Namespace(t)}
+	w := world{t: t, namespace: cluster(t).Namespace(t), name: "shop", config: cluster(t).Config}
 	w.create()
 	return w
+}
+
+// simulate runs a test of timing, where the clock is exact.
+func simulate(t *testing.T, test func(*testing.T, world)) {
+	synctest.Test(t, func(t *testing.T) {
+		st := storetest.New(t)
+		st.Close() // or it would end sessions, unharmed by any outage
+		test(t, world{t: t, namespace: st.Namespace(), name: st.Name(), config: engine.Of(st).Config(), simulated: true})
+	})
+}
+
+// pipes is a listener in memory.
+type pipes struct {
+	conns  chan net.Conn
+	closed context.Context
+	close  context.CancelFunc
+}
+
+func (p pipes) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 8500} }
+func (p pipes) Close() error   { p.close(); return nil }
+
+func (p pipes) Accept() (net.Conn, error) {
+	select {
+	case conn := <-p.conns:
+		return conn, nil
+	case <-p.closed.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (p pipes) dial(context.Context, string, string) (net.Conn, error) {
+	near, far := net.Pipe()
+	select {
+	case p.conns <- far:
+		return near, nil
+	case <-p.closed.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (w world) listen(client *http.Client) net.Listener {
+	if w.simulated {
+		p := pipes{conns: make(chan net.Conn)}
+		p.closed, p.close = context.WithCancel(context.Background())
+		client.Transport = &http.Transport{DialContext: p.dial}
+		return p
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(w.t, err)
+	return listener
 }
 
 func (w world) create() {
@@ -81,7 +137,7 @@ func (w world) sidecar(changes ...func(*consulapi.Options)) *sidecar {
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 	var err error
-	s.store, err = store.Open(w.t.Context(), s.link.Config(cluster(w.t).Config), w.namespace, "shop", store.WithResync(consulapi.Resync))
+	s.store, err = store.Open(w.t.Context(), s.link.Config(w.config), w.namespace, w.name, store.WithResync(consulapi.Resync))
 	require.NoError(w.t, err)
 	options := consulapi.Options{
 		Store: engine.Of(s.store).Engine, Writer: engine.Of(s.store), MaxConnections: consulapi.DefaultMaxConnections, Metrics: s.metrics,
@@ -90,8 +146,7 @@ func (w world) sidecar(changes ...func(*consulapi.Options)) *sidecar {
 	for _, change := range changes {
 		change(&options)
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(w.t, err)
+	listener := w.listen(s.client)
 	s.address = listener.Addr().String()
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error)

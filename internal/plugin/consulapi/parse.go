@@ -52,6 +52,7 @@ var (
 		{"/v1/status/leader", getOnly, describe(statusLeader)},
 		{"/v1/status/peers", getOnly, describe(statusPeers)},
 		{"/v1/catalog/datacenters", getOnly, describe(datacenters)},
+		{"/v1/catalog/services", getOnly, describe(services)},
 	}
 )
 

@@ -3,6 +3,7 @@ package consulapi
 import (
 	"cmp"
 	"context"
+	"iter"
 	"math"
 	"net/http"
 	"strconv"
@@ -11,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/appstate-dev/appstate/internal/engine"
+	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/locks"
 	"github.com/appstate-dev/appstate/internal/state"
 )
 
@@ -28,6 +31,25 @@ type view interface {
 	index(o *state.Object) uint64
 	changed(before, after *state.Object) bool
 	render(s *server, o *state.Object) reply
+}
+
+// recordsOf yields the keys in a view.
+func recordsOf(v view, o *state.Object) iter.Seq[*format.Record] {
+	return func(yield func(*format.Record) bool) {
+		reads := v.reads()
+		for _, key := range reads.Keys {
+			if r := o.Keys.Get(key); r != nil && !yield(r) {
+				return
+			}
+		}
+		for _, prefix := range reads.Prefixes {
+			for r := range o.Keys.List(prefix) {
+				if !yield(r) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // read is a request for a view.
@@ -70,7 +92,7 @@ func (read) writes() bool { return false }
 
 func (r read) serve(ctx context.Context, s *server) (reply, error) {
 	start := time.Now()
-	ctx, release := s.contact.bound(ctx)
+	ctx, release := s.bound(ctx, stakesIn(r.view, s.Store.Snapshot().Object()))
 	defer release()
 	if r.after > 0 {
 		if err := r.block(ctx, s); err != nil {
@@ -98,11 +120,35 @@ func (r read) serve(ctx context.Context, s *server) (reply, error) {
 	}
 	answer := r.view.render(s, object)
 	answer.header = http.Header{}
-	// Clients would take 0 for "do not block", and spin.
-	answer.header.Set("X-Consul-Index", strconv.FormatUint(max(r.view.index(object), 1), 10))
-	answer.header.Set("X-Consul-KnownLeader", strconv.FormatBool(staleness < contactLimit))
+	answer.header.Set("X-Consul-Index", strconv.FormatUint(s.served.indexFor(r.view, object, r.after), 10))
+	answer.header.Set("X-Consul-KnownLeader", strconv.FormatBool(staleness < ContactLimit))
 	answer.header.Set("X-Consul-LastContact", strconv.FormatInt(staleness.Milliseconds(), 10))
 	return answer, nil
+}
+
+// stakesIn returns the sessions that can expire, and that a view shows or shows to hold a key.
+func stakesIn(v view, o *state.Object) (stakes []stake) {
+	if len(o.Sessions.Open) == 0 {
+		return nil
+	}
+	ids := map[string]bool{}
+	if one, ok := v.(sessionsView); ok {
+		ids[one.id] = true
+	}
+	for r := range recordsOf(v, o) {
+		ids[r.Holder] = true
+	}
+	for id := range ids {
+		if session := o.Sessions.GetConsul(id); session != nil && !session.IsEndless() {
+			at := stake{Session: session}
+			// A semaphore's clients watch a prefix, and take a slot with no regard to lock delays.
+			if _, ofOneKey := v.(keyView); ofOneKey {
+				at.grace = locks.LockDelay{Millis: session.Consul.LockDelayMillis}.Duration()
+			}
+			stakes = append(stakes, at)
+		}
+	}
+	return stakes
 }
 
 // block returns once the view is not the one that the client has, the wait is over or the
@@ -118,7 +164,7 @@ func (r read) block(ctx context.Context, s *server) (err error) {
 			return nil // the index is from before a restore, or of an AppState that was deleted
 		}
 	}
-	if seen.Object().Check(nil) != nil || r.view.index(seen.Object()) > r.after {
+	if seen.Object().Check(nil) != nil || s.served.indexFor(r.view, seen.Object(), r.after) > r.after {
 		return nil
 	}
 	s.metrics.blockingReads.Inc()
@@ -146,6 +192,8 @@ func (r read) block(ctx context.Context, s *server) (err error) {
 
 // refresh makes a linearizable read, which concurrent requests share.
 func (s *server) refresh(ctx context.Context, reads state.Reads) (*engine.Snapshot, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, holdTimeout, errNoContact)
+	defer cancel()
 	snapshot, err := s.Store.Refresh(ctx, reads)
 	if err != nil && ctx.Err() != nil {
 		return nil, context.Cause(ctx)

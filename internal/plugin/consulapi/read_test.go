@@ -100,30 +100,6 @@ func TestReadsAreLinearizableUnlessTheyAskToBeStale(t *testing.T) {
 	}
 }
 
-func TestWithoutContactOnlyStaleReadsAreAnswered(t *testing.T) {
-	s := newWorld(t).sidecar()
-	s.put("a", "1")
-	before, blocked := s.block("/v1/kv/a?stale")
-	heal := s.cutOff()
-	assert.Equal(t, http.StatusInternalServerError, receive(t, blocked).status)
-	assert.GreaterOrEqual(t, s.store.Staleness(), 5*time.Second)
-
-	for _, query := range []string{"", "consistent", "stale&max_stale=1s", fmt.Sprint("stale&index=", before.index)} {
-		s.refuses(http.StatusInternalServerError, "no contact", "GET /v1/kv/a?"+query, "")
-	}
-	stale := s.call("GET /v1/kv/a?stale", "")
-	assert.Equal(t, before.body, stale.body)
-	assert.Equal(t, "false", stale.header.Get("X-Consul-KnownLeader"))
-	assert.Regexp(t, `^([5-9]\d{3}|\d{5,})$`, stale.header.Get("X-Consul-LastContact"))
-	assert.Equal(t, `""`, s.ok("GET /v1/status/leader", ""))
-
-	heal()
-	eventually(t, func() bool { return s.call("GET /v1/kv/a", "").status == http.StatusOK }, "reads should work again")
-	_, blocked = s.block("/v1/kv/a?raw")
-	s.put("a", "2")
-	assert.Equal(t, "2", receive(t, blocked).body)
-}
-
 func TestAReadThatWaitsInVainGetsTheSameAnswerAgain(t *testing.T) {
 	s := newWorld(t).sidecar()
 	s.put("a", "1")

@@ -2,8 +2,8 @@
 // docs/consul.md says what is served, and where the answers differ from Consul's.
 //
 // It only translates. Each write is one transaction of the store, each read is made from one
-// snapshot, and indexes and sessions are stored in the AppState. So a server holds nothing
-// that another one, or its own successor, would miss.
+// snapshot, and indexes and sessions are stored in the AppState. So any server can
+// take over from another.
 package consulapi
 
 import (
@@ -19,6 +19,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
 
 	"github.com/appstate-dev/appstate/internal/engine"
 	"github.com/appstate-dev/appstate/internal/sessions"
@@ -26,14 +27,14 @@ import (
 
 const (
 	// Resync is what the store's [store.WithResync] must be. It keeps an idle store well
-	// within contactLimit.
+	// within ContactLimit.
 	Resync = 3 * time.Second
 	// DefaultMaxConnections leaves room beside a thousand blocking reads.
 	DefaultMaxConnections = 2048
 
 	// maxBodyBytes and maxOperations are Consul's own limits, which clients split their work by.
 	maxBodyBytes   = 512 << 10
-	maxOperations  = 64
+	maxOperations  = 128
 	maxHeaderBytes = 16 << 10
 
 	headerTimeout = 10 * time.Second
@@ -52,8 +53,10 @@ type Options struct {
 	Store *engine.Engine
 	// Writer is a handle of Store, which may be fenced. If it is nil, writes are refused.
 	Writer Writer
-	// Token, unless it is empty, must come with every request.
-	Token          string
+	// Tokens, unless it is nil, returns those of which one must come with every request.
+	Tokens func() []string
+	// Shared is for a server whose clients run elsewhere, so that their sessions must outlive it.
+	Shared         bool
 	MaxConnections int
 	Metrics        prometheus.Registerer
 	Log            *slog.Logger
@@ -63,7 +66,9 @@ type server struct {
 	Options
 	// sessions is nil if Writer is.
 	sessions *sessions.Manager
-	contact  *contact
+	served   served
+	// refusals limits how many are logged.
+	refusals *rate.Limiter
 	metrics  *metrics
 	// stopping is closed when blocking reads must end.
 	stopping <-chan struct{}
@@ -73,12 +78,12 @@ type server struct {
 // reads, lets the writes in progress finish, and ends the sessions without a TTL that it made.
 func Serve(ctx context.Context, listener net.Listener, options Options) (err error) {
 	defer listener.Close()
-	s := &server{Options: options, stopping: ctx.Done(), contact: newContact(options.Store, options.Log)}
+	s := &server{Options: options, stopping: ctx.Done(), served: newServed(), refusals: rate.NewLimiter(rate.Every(10*time.Second), 20)}
 	if s.metrics, err = newMetrics(options.Metrics); err != nil {
 		return err
 	}
 	if s.Writer != nil {
-		if s.sessions, err = sessions.Start(s.Store, logr.FromSlogHandler(s.Log.Handler())); err != nil {
+		if s.sessions, err = sessions.Start(s.Store, s.Shared, logr.FromSlogHandler(s.Log.Handler())); err != nil {
 			return err
 		}
 		defer func() {
@@ -91,7 +96,7 @@ func Serve(ctx context.Context, listener net.Listener, options Options) (err err
 	defer workers.Wait()
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	workers.Go(func() { s.contact.monitor(running) })
+	workers.Go(func() { s.keepContact(running) })
 
 	limit := &connectionLimit{max: int64(s.MaxConnections), gauge: s.metrics.connections}
 	web := &http.Server{
@@ -123,8 +128,8 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if r.Context().Err() != nil {
 			panic(http.ErrAbortHandler)
 		}
-		if !errors.As(err, new(*refusal)) && answer.status == http.StatusInternalServerError {
-			s.Log.Warn("A request failed", "method", r.Method, "path", r.URL.Path, "err", err)
+		if answer.status >= http.StatusBadRequest && s.refusals.Allow() {
+			s.Log.Warn("A request failed", "method", r.Method, "path", fmt.Sprintf("%.600s", r.URL.Path), "status", answer.status, "err", err)
 		}
 	}
 	s.metrics.answered(r, answer.status)
@@ -136,7 +141,7 @@ func (s *server) answer(w http.ResponseWriter, r *http.Request) (reply, error) {
 		return reply{}, refuse(http.StatusTooManyRequests, "too many open connections: --max-connections is %d", s.MaxConnections).
 			with("Connection", "close")
 	}
-	if err := admit(r, s.Token); err != nil {
+	if err := admit(r, s.Tokens); err != nil {
 		return reply{}, err
 	}
 	body, err := readBody(w, r)

@@ -34,7 +34,7 @@ func TestWebPagesAreKeptOut(t *testing.T) {
 }
 
 func TestATokenIsNeededForEveryRequestOnceItIsSet(t *testing.T) {
-	s := newWorld(t).sidecar(func(o *consulapi.Options) { o.Token = "sesame" })
+	s := newWorld(t).sidecar(func(o *consulapi.Options) { o.Tokens = func() []string { return []string{"other", "sesame"} } })
 	for _, header := range [][]string{nil, {"X-Consul-Token", "sesam"}, {"Authorization", "Basic sesame"}, {"X-Consul-Token", "sesame", "Origin", "null"}} {
 		for _, line := range []string{"GET /v1/kv/?keys", "PUT /v1/kv/a", "GET /v1/agent/self"} {
 			s.refuses(http.StatusForbidden, "Permission denied", line, "", header...)
@@ -47,12 +47,15 @@ func TestATokenIsNeededForEveryRequestOnceItIsSet(t *testing.T) {
 
 func TestATokenFileIsReadAsEditorsSaveIt(t *testing.T) {
 	for _, content := range []string{"abc", "abc\n", "abc\r\n", "\ufeffabc\r\n\r\n", " abc \n", "\xff\xfea\x00b\x00c\x00\r\x00\n\x00"} {
-		token, err := consulapi.ParseToken([]byte(content))
+		tokens, err := consulapi.ParseTokens([]byte(content))
 		assert.NoError(t, err, "%q", content)
-		assert.Equal(t, "abc", token, "%q", content)
+		assert.Equal(t, []string{"abc"}, tokens, "%q", content)
 	}
-	for content, reason := range map[string]string{"": "empty", "\ufeff\r\n": "empty", "abc\ndef": "one line", "ab\u00a0c": "ASCII", "ab\xe9": "UTF-8"} {
-		_, err := consulapi.ParseToken([]byte(content))
+	tokens, err := consulapi.ParseTokens([]byte("abc\r\n\r\ndef"))
+	assert.NoError(t, err)
+	assert.Equal(t, []string{"abc", "def"}, tokens)
+	for content, reason := range map[string]string{"": "empty", "\ufeff\r\n": "empty", "abc\nd ef": "line 2", "ab\u00a0c": "ASCII", "ab\xe9": "UTF-8"} {
+		_, err := consulapi.ParseTokens([]byte(content))
 		assert.ErrorContains(t, err, reason, "%q", content)
 	}
 }

@@ -26,9 +26,9 @@ const (
 
 // sessionEntry is a session as Consul shows it.
 type sessionEntry struct {
-	ID, Name, Node string
-	LockDelay      time.Duration
-	Behavior       string
+	ID, Name  string
+	LockDelay time.Duration
+	Behavior  string
 	details
 	ServiceChecks            []struct{}
 	CreateIndex, ModifyIndex uint64
@@ -36,6 +36,8 @@ type sessionEntry struct {
 
 // details is what a session shows as it was given, and has no effect. It is stored as JSON.
 type details struct {
+	// Node is empty in what is stored if it is the one node.
+	Node       string `json:",omitempty"`
 	TTL        string
 	NodeChecks []string
 }
@@ -43,20 +45,21 @@ type details struct {
 func (s *server) describeSession(session locks.Session) sessionEntry {
 	stored := session.Consul
 	e := sessionEntry{
-		ID: session.ID, Name: session.Identity, Node: s.node(), Behavior: behaviorRelease,
+		ID: session.ID, Name: session.Identity, Behavior: behaviorRelease,
 		LockDelay: time.Duration(stored.LockDelayMillis) * time.Millisecond, CreateIndex: stored.Created, ModifyIndex: stored.Created,
 	}
 	if stored.DeleteKeys {
 		e.Behavior = behaviorDelete
 	}
 	_ = json.Unmarshal([]byte(stored.Details), &e.details) // the session works without them
+	e.Node = cmp.Or(e.Node, s.node())
 	return e
 }
 
 type sessionCreate struct {
-	name, node string
-	ttl        time.Duration
-	stored     locks.ConsulSession
+	name   string
+	ttl    time.Duration
+	stored locks.ConsulSession
 }
 
 // lockDelay is a duration, or a number: of seconds below 1,000, and else of nanoseconds.
@@ -107,12 +110,12 @@ func parseSessionCreate(c call) (request, error) {
 		return nil, refuse(http.StatusInternalServerError, "health checks are not served: give the session a TTL, and renew it")
 	}
 
-	shown := details{TTL: body.TTL, NodeChecks: []string{}}
+	shown := details{Node: body.Node, TTL: body.TTL, NodeChecks: []string{}}
 	if len(checks) > 0 || body.Checks == nil && body.NodeChecks == nil {
 		shown.NodeChecks = []string{nodeCheck}
 	}
 	encoded, _ := json.Marshal(shown) // strings always encode
-	return sessionCreate{name: body.Name, node: body.Node, ttl: ttl, stored: locks.ConsulSession{
+	return sessionCreate{name: body.Name, ttl: ttl, stored: locks.ConsulSession{
 		DeleteKeys: body.Behavior == behaviorDelete, LockDelayMillis: max(time.Duration(body.LockDelay), 0).Milliseconds(), Details: string(encoded),
 	}}, nil
 }
@@ -120,9 +123,6 @@ func parseSessionCreate(c call) (request, error) {
 func (sessionCreate) writes() bool { return true }
 
 func (c sessionCreate) serve(ctx context.Context, s *server) (reply, error) {
-	if c.node != "" && c.node != s.node() {
-		return reply{}, refuse(http.StatusInternalServerError, "there is no node %.80q: the only one is %q", c.node, s.node())
-	}
 	session, err := s.sessions.Create(ctx, c.name, c.ttl, c.stored)
 	return jsonReply(struct{ ID string }{session.ID}), err
 }
@@ -151,7 +151,14 @@ func (sessionRenew) writes() bool { return true }
 
 func (id sessionRenew) serve(ctx context.Context, s *server) (reply, error) {
 	// Some clients watch no key, and learn only from a failed renewal that they must stop.
-	bounded, release := s.contact.bound(ctx)
+	// Once it is too late for that, a renewal may as well wait.
+	var stakes []stake
+	if session := s.Store.Snapshot().Object().Sessions.GetConsul(string(id)); session != nil && !session.IsEndless() {
+		if at := (stake{Session: session}); time.Since(s.deadline(at)) < session.Duration()/4 {
+			stakes = append(stakes, at)
+		}
+	}
+	bounded, release := s.bound(ctx, stakes)
 	defer release()
 	session, err := s.sessions.Renew(bounded, string(id))
 	switch {
@@ -212,8 +219,11 @@ func (v sessionsView) changed(before, after *state.Object) bool {
 func (v sessionsView) render(s *server, o *state.Object) reply {
 	found := []sessionEntry{}
 	for _, session := range o.Sessions.Open {
-		if session.Consul != nil && (v.id == "" || v.id == session.ID) && (v.node == "" || v.node == s.node()) {
-			found = append(found, s.describeSession(session))
+		if session.Consul == nil || v.id != "" && v.id != session.ID {
+			continue
+		}
+		if e := s.describeSession(session); v.node == "" || v.node == e.Node {
+			found = append(found, e)
 		}
 	}
 	slices.SortFunc(found, func(a, b sessionEntry) int { return strings.Compare(a.ID, b.ID) })

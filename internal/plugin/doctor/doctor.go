@@ -180,6 +180,7 @@ func (e *examination) examine(ctx context.Context, object *unstructured.Unstruct
 		check{"packed", (*subject).checkPacked},
 		check{"write-rate", (*subject).checkWriteRate}, check{"quota", (*subject).checkQuotas},
 		check{"leader", (*subject).checkLeader},
+		check{"sessions", (*subject).checkSessions},
 		check{"flux", (*subject).checkFlux},
 		check{"rights", (*subject).checkRights},
 	)

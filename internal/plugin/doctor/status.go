@@ -106,7 +106,7 @@ func (s *subject) checkLeader(ctx context.Context) error {
 	if err == nil {
 		// A fresh Lease with another nonce is a successor's, which is about to claim its term.
 		lease := &format.Lease{Lease: *stored}
-		age := lease.Age(s.clock.now())
+		age := lease.Written().Age(s.clock.now())
 		if age <= lease.Duration() {
 			return nil
 		}

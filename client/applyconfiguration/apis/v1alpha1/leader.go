@@ -21,6 +21,9 @@ type LeaderApplyConfiguration struct {
 	// addresses are what the leader published in this term, by name: at most 16,
 	// of up to 1,024 characters each.
 	Addresses map[string]string `json:"addresses,omitempty"`
+	// patches counts the election's changes of this record. It tells them apart
+	// from patches of other programs, which may have changed keys.
+	Patches *int64 `json:"patches,omitempty"`
 	// Term, with a capital, means nothing. Some stored AppStates with packed keys have it.
 	Guard *string `json:"Term,omitempty"`
 }
@@ -74,6 +77,14 @@ func (b *LeaderApplyConfiguration) WithAddresses(entries map[string]string) *Lea
 	for k, v := range entries {
 		b.Addresses[k] = v
 	}
+	return b
+}
+
+// WithPatches sets the Patches field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Patches field is set to the value of the last call.
+func (b *LeaderApplyConfiguration) WithPatches(value int64) *LeaderApplyConfiguration {
+	b.Patches = &value
 	return b
 }
 

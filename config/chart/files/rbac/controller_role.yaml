@@ -18,6 +18,13 @@ rules:
 - apiGroups:
   - appstate.dev
   resources:
+  - appstateheartbeats
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - appstate.dev
+  resources:
   - appstates
   verbs:
   - get
