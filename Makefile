@@ -50,7 +50,7 @@ e2e: ## Test the image, the manifests, the chart and the examples with real pods
 	hack/e2e.sh -test.v
 
 .PHONY: robustness robustness-long
-robustness: ## Check one round of traffic under faults, and that broken clients fail; SEED=n
+robustness: ## Check two rounds of traffic under faults, and that broken clients fail; SEED=n
 	go build -o bin/ ./cmd/appstate-controller
 	go run -tags robustness ./test/robustness -seed "$${SEED:-1}" $(ROBUSTNESS_FLAGS)
 
@@ -78,8 +78,8 @@ bench: build ## Compare speed with ConfigMaps and client-go's election; ROWS=reg
 	go run ./test/bench -rows "$$ROWS" -chart docs/write-cost.svg
 
 .PHONY: e2e-bench
-e2e-bench: ## Compare how soon a change reaches a pod's files with a plain ConfigMap
-	hack/e2e.sh -test.run '^$$' -test.bench . -test.benchtime 1x
+e2e-bench: ## Time, in real pods, how soon a change reaches files and a restarted container leads
+	E2E_PROGRAMS=./test/e2e/candidate hack/e2e.sh -test.run '^$$' -test.bench . -test.benchtime 1x
 
 .PHONY: help
 help: ## List the targets

@@ -9,11 +9,11 @@ set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 cd "$root"
-image=appstate released_image=appstate-released examples=./examples/partitions
+image=appstate released_image=appstate-released examples="./examples/partitions ${E2E_PROGRAMS:-}"
 mkdir -p .run
 work=$(mktemp -d "$root/.run/e2e.XXXXXX")
 kubeconfig=$work/kubeconfig
-enter=(env) stop=(true)
+enter=(env) stop=(true) pod_network=false
 trap '"${stop[@]}"; rm -rf "$work"' EXIT
 trap 'exit 130' INT TERM
 
@@ -26,7 +26,7 @@ fail() {
 
 use_named_cluster() {
   image=${E2E_IMAGE:-} released=
-  [[ -n $image ]] || fail "E2E_CONTEXT needs E2E_IMAGE: an image from make image EXAMPLES=$examples that the cluster can pull"
+  [[ -n $image ]] || fail "E2E_CONTEXT needs E2E_IMAGE: an image from make image EXAMPLES='$examples' that the cluster can pull"
   kubectl config view --minify --flatten --context "$E2E_CONTEXT" >"$kubeconfig"
 }
 
@@ -53,7 +53,7 @@ use_own_cluster() {
   [[ -z $released ]] || hack/e2e-image.sh "$released_image:latest" "$work/released.tar" "$released" 9>&-
   step "Starting a one-node cluster"
   hack/cluster/cluster.sh up "$lock" 9>&-
-  enter=(hack/cluster/cluster.sh run) stop=(hack/cluster/cluster.sh down)
+  enter=(hack/cluster/cluster.sh run) stop=(hack/cluster/cluster.sh down) pod_network=true
   hack/cluster/cluster.sh load "$work/image.tar"
   [[ -z $released ]] || hack/cluster/cluster.sh load "$work/released.tar"
   kubeconfig=$root/.run/cluster/kubeconfig
@@ -93,6 +93,6 @@ else
 fi
 
 step "Running the tests"
-"${enter[@]}" "$work/e2e.test" -cluster "$kubeconfig" -image "$image" -helm3 "$helm3" \
+"${enter[@]}" "$work/e2e.test" -cluster "$kubeconfig" -image "$image" -helm3 "$helm3" -pod-network="$pod_network" \
   -released "$released" -released-image "$released_image" -test.parallel 16 -test.timeout 15m "$@" 9>&-
 step "Passed"

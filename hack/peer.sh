@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Prints the path of Consul or of one of its clients, which test/consul runs beside
-# `kubectl appstate serve`, and installs it in .tools first if need be.
+# Prints the path of a program that the tests run beside ours, and installs it in .tools first
+# if need be. promtool is in the same directory as prometheus.
 #
-#   hack/peer.sh consul | tofu | consul-template | python-consul
+#   hack/peer.sh consul | tofu | consul-template | python-consul | prometheus
 #
 # The exit code is 3 if this system has no way to install it.
 set -euo pipefail
@@ -25,22 +25,29 @@ conda() {
   micromamba create -y -q -p "$prefix" -c conda-forge "$1=$2" >&2
 }
 
-# python PACKAGE... unpacks Debian's Python packages, which needs no root, and writes a
-# python3 that finds them.
-python() {
-  local prefix=$root/.tools/$name package
-  path=$prefix/python3
+# debian PROGRAM PACKAGE... unpacks Debian's packages, which needs no root.
+debian() {
+  local package
+  prefix=$root/.tools/$name path=$root/.tools/$name/$1
+  shift
   [[ ! -x $path ]] || return 0
-  command -v apt-get >/dev/null && command -v python3 >/dev/null || unavailable "apt-get and python3"
+  command -v apt-get >/dev/null || unavailable "apt-get"
   echo "Unpacking $1 from Debian" >&2
   rm -rf "$prefix"
   mkdir -p "$prefix"
   # A new machine has no package lists.
-  ((EUID != 0)) || apt-get update -qq >&2
+  ((EUID != 0)) || flock "$root/.tools" apt-get update -qq >&2
   (cd "$prefix" && apt-get download -qq "$@" >&2)
   for package in "$prefix"/*.deb; do
     dpkg-deb --extract "$package" "$prefix"
   done
+}
+
+# python PACKAGE... writes a python3 that finds these packages of Debian's.
+python() {
+  command -v python3 >/dev/null || unavailable "python3"
+  debian python3 "$@"
+  [[ ! -x $path ]] || return 0
   cat >"$path" <<'END'
 #!/bin/sh
 PYTHONPATH=$(dirname "$0")/usr/lib/python3/dist-packages exec python3 "$@"
@@ -53,6 +60,7 @@ case $name in
   tofu) conda opentofu 1.11.5 ;;
   consul-template) path=$("$root/hack/tool.sh" consul-template) ;;
   python-consul) python python3-{consul,requests,six,urllib3,idna,certifi,chardet} ;;
+  prometheus) debian usr/bin/prometheus prometheus ;;
   *)
     echo "hack/peer.sh: no such peer: $name" >&2
     exit 2

@@ -76,3 +76,51 @@ spec:
         summary: AppStates add {{ $value | humanize1024 }}B a second to etcd.
         description: "A full etcd stops the cluster. Find the writers with: topk(5, appstate_write_rate_bytes_per_second)"
         runbook_url: https://github.com/appstate-dev/appstate/blob/main/docs/troubleshooting.md#etcd-is-filling-up
+    - alert: AppStateHasNoLeader
+      expr: max by (namespace, name) (appstate_has_leader) == 0
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: No one leads AppState {{ $labels.namespace }}/{{ $labels.name }}.
+        description: "If its app should be running, run: kubectl appstate doctor -n {{ $labels.namespace }} {{ $labels.name }}"
+        runbook_url: https://github.com/appstate-dev/appstate/blob/main/docs/troubleshooting.md#no-one-leads
+    - alert: AppStateLeaderChangesOften
+      expr: delta(max by (namespace, name) (appstate_term)[15m:1m]) > 10
+      for: 15m
+      labels: {severity: warning}
+      annotations:
+        summary: AppState {{ $labels.namespace }}/{{ $labels.name }} keeps getting new leaders.
+        description: "The replicas' logs say why each term was lost."
+        runbook_url: https://github.com/appstate-dev/appstate/blob/main/docs/troubleshooting.md#the-leader-keeps-changing
+    - alert: AppStateHasDeadSessions
+      expr: max by (namespace, name) (appstate_dead_sessions) > 0
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: AppState {{ $labels.namespace }}/{{ $labels.name }} has dead sessions that no one ends.
+        description: "For what they hold, run: kubectl appstate locks -n {{ $labels.namespace }} {{ $labels.name }}"
+        runbook_url: https://github.com/appstate-dev/appstate/blob/main/docs/troubleshooting.md#a-lock-or-partition-is-stuck
+    - alert: AppStateNearSessionLimit
+      expr: max by (namespace, name) (appstate_sessions) / scalar(max(appstate_sessions_limit)) > 0.8
+      for: 15m
+      labels: {severity: warning}
+      annotations:
+        summary: AppState {{ $labels.namespace }}/{{ $labels.name }} is at {{ $value | humanizePercentage }} of its limit on sessions.
+        description: "Past the limit no session can be opened."
+        runbook_url: https://github.com/appstate-dev/appstate/blob/main/docs/troubleshooting.md#a-lock-or-partition-is-stuck
+    - alert: AppStatePartitionsUnheld
+      expr: max by (namespace, name) (appstate_unheld_partitions) > 0
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: AppState {{ $labels.namespace }}/{{ $labels.name }} has partitions that no live worker holds.
+        description: "For the holders, run: kubectl appstate locks -n {{ $labels.namespace }} {{ $labels.name }}"
+        runbook_url: https://github.com/appstate-dev/appstate/blob/main/docs/troubleshooting.md#a-lock-or-partition-is-stuck
+    - alert: AppStateFencesRefused
+      expr: sum by (appstate_namespace, appstate) (rate(appstate_store_refused_fences_total[2m])) > 0
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: Someone keeps using AppState {{ $labels.appstate_namespace }}/{{ $labels.appstate }} under a term or lock that is over.
+        description: "The writes are refused, but the work does not stop."
+        runbook_url: https://github.com/appstate-dev/appstate/blob/main/docs/troubleshooting.md#the-leader-keeps-changing

@@ -5,3 +5,9 @@ resources:
 - alerts.yaml
 - monitor.yaml
 - reader.yaml
+# Grafana's dashboard sidecar finds a ConfigMap by this label.
+configMapGenerator:
+- name: appstate-dashboard
+  namespace: appstate-system
+  files: [dashboard.json]
+  options: {disableNameSuffixHash: true, labels: {grafana_dashboard: "1"}}

@@ -19,9 +19,11 @@ import (
 
 	"github.com/appstate-dev/appstate/client/election"
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/testing/faults"
 	"github.com/appstate-dev/appstate/internal/testing/scorecard"
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
+	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
 // The defaults of both elections.
@@ -31,7 +33,7 @@ const (
 	renewInterval = 2 * time.Second
 )
 
-func init() { benchmarks["election"] = electionRows }
+func init() { benchmarks["election"], benchmarks["long-outage"] = electionRows, longOutageRows }
 
 // An elector campaigns through a link until ctx ends, and calls led when it wins.
 type elector func(ctx context.Context, link *faults.Link, name, identity string, led func()) error
@@ -167,4 +169,48 @@ func electionRows(ctx context.Context, cluster *testenv.Cluster, namespace strin
 			Work: "a renewal, 1 MB of state", Beside: "the same, 1 kB", Ours: fmt.Sprint(large, " B"), Theirs: fmt.Sprint(small, " B"),
 		}.AtMost(float64(large)/float64(small), 1.01),
 	}, nil
+}
+
+// longOutageRows times a first election, and the first after all replicas have been dead for long.
+func longOutageRows(ctx context.Context, cluster *testenv.Cluster, namespace string) (_ []scorecard.Row, err error) {
+	s := site{cluster: cluster, namespace: namespace, others: 9}
+	var (
+		names [2][11]string
+		times [2][11]time.Duration
+	)
+	elect := func(name, identity string, crash bool) (time.Duration, error) {
+		var running sync.WaitGroup
+		defer running.Wait()
+		start := time.Now()
+		c := contend(ctx, &running, s.ourElector, name, identity)
+		defer c.stop()
+		led, err := c.awaitLead()
+		c.crashed.Store(crash)
+		return led.Sub(start), err
+	}
+	var crashes errgroup.Group
+	for trial := range names[0] {
+		for kind := range names {
+			if names[kind][trial], err = s.appState(ctx); err != nil {
+				return nil, err
+			}
+		}
+		crashes.Go(func() error {
+			_, err := elect(names[1][trial], "dead", true)
+			return err
+		})
+	}
+	if err := crashes.Wait(); err != nil {
+		return nil, err
+	}
+	waiting.Sleep(ctx, leaseDuration+format.ClockTolerance)
+	for trial := range names[0] {
+		for kind := range names {
+			if times[kind][trial], err = elect(names[kind][trial], "new", false); err != nil {
+				return nil, err
+			}
+		}
+	}
+	first, after := scorecard.Median(times[0][:]), scorecard.Median(times[1][:])
+	return []scorecard.Row{durations("the first leader after a long total outage", "a first election", after, first).AtMost(after.Seconds()/first.Seconds(), 3)}, nil
 }

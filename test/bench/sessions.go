@@ -7,11 +7,13 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/go-logr/logr"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
 	"golang.org/x/sync/errgroup"
@@ -236,7 +238,8 @@ func (c lineCounter) Read(p []byte) (int, error) {
 // idleLoad is what some sessions cost in each second.
 type idleLoad struct{ messages, commits, etcdBytes float64 }
 
-func (s site) idleSessions(ctx context.Context, n int) (idleLoad, error) {
+// idleSessions opens n sessions, and beside them a store for each of the options.
+func (s site) idleSessions(ctx context.Context, n int, stores ...store.Option) (idleLoad, error) {
 	const window = 20 * time.Second
 	var closing sync.WaitGroup
 	defer closing.Wait()
@@ -265,6 +268,15 @@ func (s site) idleSessions(ctx context.Context, n int) (idleLoad, error) {
 			return idleLoad{}, err
 		}
 	}
+	for _, option := range stores {
+		config := s.config()
+		config.Wrap(count)
+		st, err := store.Open(ctx, config, s.namespace, name, option)
+		if err != nil {
+			return idleLoad{}, err
+		}
+		closing.Go(func() { <-ctx.Done(); st.Close() })
+	}
 	waiting.Sleep(ctx, 2*renewInterval)
 
 	messages.Store(0)
@@ -285,7 +297,10 @@ func idleSessionRows(ctx context.Context, cluster *testenv.Cluster, namespace st
 	if err != nil {
 		return nil, err
 	}
+	// A store for only some keys looks after no session.
 	hundred, err := s.idleSessions(ctx, 100)
+	blind, blindErr := s.idleSessions(ctx, 100, slices.Repeat([]store.Option{store.OnlyKeys()}, 100)...)
+	watching, watchingErr := s.idleSessions(ctx, 100, slices.Repeat([]store.Option{store.WithLogger(logr.Discard())}, 100)...)
 	rate := func(perSecond float64) string { return fmt.Sprintf("%.1f/s", perSecond) }
 	return []scorecard.Row{
 		scorecard.Row{Work: "writes of the AppState by 100 idle sessions", Beside: "one a second", Ours: rate(hundred.commits), Theirs: rate(1)}.AtMost(hundred.commits, 0),
@@ -295,5 +310,8 @@ func idleSessionRows(ctx context.Context, cluster *testenv.Cluster, namespace st
 		scorecard.Row{
 			Work: "requests and watch events of 100 idle sessions", Beside: "those of 10", Ours: rate(hundred.messages), Theirs: rate(ten.messages),
 		}.AtMost(hundred.messages/ten.messages, 15),
-	}, err
+		scorecard.Row{
+			Work: "the same beside 100 stores without sessions", Beside: "stores that end no dead session", Ours: rate(watching.messages), Theirs: rate(blind.messages),
+		}.AtMost(watching.messages/blind.messages, 1.5),
+	}, errors.Join(err, blindErr, watchingErr)
 }

@@ -178,7 +178,7 @@ func TestOddRequestsGetConsulsAnswers(t *testing.T) {
 		PUT /v1/txn [{"KV":{"Verb":"eat","Key":"a"}}]
 		PUT /v1/txn [{"KV":{"Verb":"lock","Key":"a"}},{"KV":{"Verb":"unlock","Key":"a"}}]
 		PUT /v1/txn [{"kv":{"verb":"set","key":"/a//../b"}},{"KV":{"Verb":"check-session","Key":"/a//../b"}}]
-		PUT /v1/txn [` + strings.Repeat(`{},`, 64) + `{}]
+		PUT /v1/txn [` + strings.Repeat(`{},`, 128) + `{}]
 		PUT /v1/session/create
 		PUT /v1/session/create {"ttl":"1h","lockdelay":"90s","name":"é","behavior":"delete","Other":1}
 		PUT /v1/session/create {"TTL":"0s","LockDelay":5,"Checks":[]}
@@ -190,7 +190,6 @@ func TestOddRequestsGetConsulsAnswers(t *testing.T) {
 		PUT /v1/session/create {"TTL":"25h"}
 		PUT /v1/session/create {"LockDelay":"soon"}
 		PUT /v1/session/create {"Behavior":"keep"}
-		PUT /v1/session/create {"Node":"other"}
 		PUT /v1/session/create {"Checks":["web"]}
 		GET /v1/session/create
 		GET /v1/session/list

@@ -54,9 +54,9 @@ func TestMain(m *testing.M) {
 
 // world is an AppState with two sidecars, and a directory to work in.
 type world struct {
-	t    *testing.T
-	dir  string
-	a, b *peer.Server
+	t              *testing.T
+	dir, namespace string
+	a, b           *peer.Server
 }
 
 func newWorld(t *testing.T, needs ...string) world {
@@ -71,24 +71,27 @@ func newWorld(t *testing.T, needs ...string) world {
 	state := &v1alpha1.AppState{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.AppStateSpec{Packed: []string{"a/", "hosts/"}}}
 	_, err := cluster(t).AppStates.AppStates(namespace).Create(t.Context(), state, metav1.CreateOptions{})
 	require.NoError(t, err)
+	w := world{t: t, dir: t.TempDir(), namespace: namespace}
+	w.a, w.b = w.sidecar(cluster(t).Kubeconfig), w.sidecar(cluster(t).Kubeconfig)
+	return w
+}
+
+func (w world) sidecar(kubeconfig string) *peer.Server {
 	self, err := os.Executable()
-	require.NoError(t, err)
-	sidecar := func() *peer.Server {
-		cmd := exec.CommandContext(t.Context(), self, "serve", name, "--kubeconfig", cluster(t).Kubeconfig, "-n", namespace)
-		cmd.Args[0] = pluginName
-		log := &transcript{}
-		server, err := peer.StartSidecar(cmd, log)
-		require.NoError(t, err)
-		t.Cleanup(func() {
-			server.Stop()
-			require.NotContains(t, log.String(), "DATA RACE")
-			if t.Failed() {
-				t.Log(log)
-			}
-		})
-		return server
-	}
-	return world{t: t, dir: t.TempDir(), a: sidecar(), b: sidecar()}
+	require.NoError(w.t, err)
+	cmd := exec.CommandContext(w.t.Context(), self, "serve", name, "--kubeconfig", kubeconfig, "-n", w.namespace)
+	cmd.Args[0] = pluginName
+	log := &transcript{}
+	server, err := peer.StartSidecar(cmd, log)
+	require.NoError(w.t, err)
+	w.t.Cleanup(func() {
+		server.Stop()
+		require.NotContains(w.t, log.String(), "DATA RACE")
+		if w.t.Failed() {
+			w.t.Log(log)
+		}
+	})
+	return server
 }
 
 func (w world) realConsul() *peer.Server {

@@ -149,3 +149,43 @@ func sidecarMiB(w *world) (largest float64) {
 	}
 	return largest
 }
+
+// BenchmarkRestartedContainer kills a leader's process, and times its successor from the container's restart.
+func BenchmarkRestartedContainer(b *testing.B) {
+	install(b)
+	w := newWorld(b)
+	waited := func(kind string) time.Duration {
+		w.apply(appState(kind, "{}"))
+		w.run(fmt.Sprintf("kubectl appstate rbac %[1]s --service-account %[1]s | kubectl apply -f -", kind))
+		// client-go creates its Lease with a POST.
+		w.run(fmt.Sprintf("kubectl create role %[1]s --verb create --resource leases && kubectl create rolebinding %[1]s --role %[1]s --serviceaccount $NAMESPACE:%[1]s", kind))
+		const restricted = "securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}"
+		w.apply(fmt.Sprintf(`apiVersion: v1
+kind: Pod
+metadata: {name: %[1]s}
+spec:
+  serviceAccountName: %[1]s
+  shareProcessNamespace: true
+  terminationGracePeriodSeconds: 0
+  securityContext: {runAsNonRoot: true, runAsUser: 1000, seccompProfile: {type: RuntimeDefault}}
+  containers:
+  - {name: app, image: %[2]q, imagePullPolicy: IfNotPresent, command: [candidate, %[1]s], env: [{name: NAMESPACE, value: %[3]s}], %[4]s}
+  - {name: shell, image: "busybox:1.37", command: [sleep, "3600"], %[4]s}`, kind, *image, w.namespace, restricted))
+		logs := "kubectl logs -c app " + kind + " | sed -n 's/^waited //p'"
+		w.await(logs, `.+s`)
+		w.run("kubectl exec -c shell " + kind + " -- killall -9 candidate")
+		w.await("kubectl get pod "+kind+` -o 'jsonpath={.status.containerStatuses[0].restartCount}'`, "1")
+		wait, err := time.ParseDuration(w.await(logs, `.+s`))
+		require.NoError(b, err)
+		return wait
+	}
+	rival := fmt.Sprintf("2 s (client-go: %.1f s)", waited("client-go").Seconds())
+	fmt.Println()
+	scorecard.Header(os.Stdout)
+	for _, kind := range []string{"election", "lock"} {
+		ours := waited(kind)
+		scorecard.Row{Work: "After kill -9, from the container's restart to its " + kind, Beside: rival, Ours: ours.Round(time.Millisecond).String(), Theirs: "2s"}.
+			AtMost(ours.Seconds()/2, 1).Print(os.Stdout)
+	}
+	b.ReportMetric(0, "ns/op")
+}

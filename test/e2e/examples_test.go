@@ -102,3 +102,21 @@ func TestOneWorkerLeadsAndItsSuccessorCarriesOn(t *testing.T) {
 	assert.Greater(t, slices.Min(after), slices.Max(before))
 	readme.run("protected", "delete -f examples", "| kubectl delete")
 }
+
+func TestARestartedContainerSucceedsItselfWithoutWaiting(t *testing.T) {
+	for name, command := range map[string]string{"lead": "lead, worker", "lock": "lock, worker, job"} {
+		t.Run(name, func(t *testing.T) {
+			w := installed(t)
+			w.useImage()
+			w.page("examples/lead/README.md").run("| kubectl apply")
+			// No test outlasts this lease.
+			w.run(`sed 's/lead, worker,/` + command + `, --lease-duration=1h,/; s/replicas: 2/replicas: 1/' examples/lead/worker.yaml | kubectl apply -f -`)
+			const logs, working = "kubectl logs deployment/worker -c worker", `(?s).*working on batch.*`
+			w.await(logs, working)
+			// A container's first process cannot be sent SIGKILL from within. This signal leaves it no time either.
+			w.run("kubectl exec deployment/worker -c worker -- kill -ILL 1 || true")
+			w.await(`kubectl get pods -o 'jsonpath={.items[0].status.containerStatuses[0].restartCount}'`, "1")
+			w.await(logs, working)
+		})
+	}
+}

@@ -25,15 +25,15 @@ import (
 
 // appState is a round's AppState and its ConfigMap, as their operator handles them.
 type appState struct {
-	name       string
-	packed     bool
+	name string
+	settings
 	states     appstatev1.AppStateInterface
 	configMaps corev1.ConfigMapInterface
 
 	uid types.UID
 }
 
-func newAppState(config *rest.Config, name string, packed bool) (*appState, error) {
+func newAppState(config *rest.Config, name string, s settings) (*appState, error) {
 	clientset, err := versioned.NewForConfig(config)
 	if err != nil {
 		return nil, err
@@ -43,7 +43,7 @@ func newAppState(config *rest.Config, name string, packed bool) (*appState, erro
 		return nil, err
 	}
 	return &appState{
-		name: name, packed: packed, states: clientset.AppStateV1alpha1().AppStates(cluster.Namespace), configMaps: core.ConfigMaps(cluster.Namespace),
+		name: name, settings: s, states: clientset.AppStateV1alpha1().AppStates(cluster.Namespace), configMaps: core.ConfigMaps(cluster.Namespace),
 	}, nil
 }
 
@@ -51,9 +51,11 @@ func (a *appState) create(ctx context.Context) error {
 	spec := v1alpha1.AppStateSpec{
 		Defaults:    map[string]string{},
 		Projections: []v1alpha1.Projection{{Name: a.name, Keys: []string{history.KeyPrefix + "*"}}},
-		WriteBudget: &resource.Quantity{},
 	}
-	if a.packed {
+	if !a.budget {
+		spec.WriteBudget = &resource.Quantity{}
+	}
+	if a.packing == somePrefixes {
 		spec.Packed = []string{history.PackedPrefix, history.BallastPrefix}
 	}
 	for group := range history.Groups {
@@ -104,6 +106,26 @@ func (a *appState) projected(ctx context.Context) (map[string]string, error) {
 		return nil, a.configMaps.Delete(ctx, a.name, *metav1.NewPreconditionDeleteOptions(string(configMap.UID)))
 	}
 	return configMap.Data, nil
+}
+
+func (a *appState) isLed(ctx context.Context) error {
+	state, err := a.states.Get(ctx, a.name, metav1.GetOptions{})
+	if err == nil && (state.Leader == nil || state.Leader.Holder == "") {
+		return errors.New("no one leads")
+	}
+	return err
+}
+
+// hasPacked fails while folders that should pack themselves have not.
+func (a *appState) hasPacked(ctx context.Context) error {
+	if a.packing != folders {
+		return nil
+	}
+	state, err := a.states.Get(ctx, a.name, metav1.GetOptions{})
+	if err == nil && !state.Status.FoldersPacked {
+		return errors.New("the folders have not packed themselves")
+	}
+	return err
 }
 
 func (a *appState) writeLastKey(ctx context.Context) error {

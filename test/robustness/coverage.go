@@ -19,10 +19,15 @@ type coverage struct {
 	newest                                history.Tenure
 	leaderWrote, stale, expired, restored bool
 	wrote, wroteUnlocked, proposed        map[traffic.Role]bool
+	// held has the names of grants, and shortcuts those that have been taken.
+	held, shortcuts map[string]bool
 }
 
 func newCoverage() *coverage {
-	return &coverage{wrote: map[traffic.Role]bool{}, wroteUnlocked: map[traffic.Role]bool{}, proposed: map[traffic.Role]bool{}}
+	return &coverage{
+		wrote: map[traffic.Role]bool{}, wroteUnlocked: map[traffic.Role]bool{}, proposed: map[traffic.Role]bool{},
+		held: map[string]bool{}, shortcuts: map[string]bool{},
+	}
 }
 
 func (c *coverage) note(role traffic.Role, report traffic.Report) {
@@ -39,6 +44,10 @@ func (c *coverage) note(role traffic.Role, report traffic.Report) {
 		c.expired = true
 	case report.Checkpoint != nil:
 		c.restored = c.restored || !report.Checkpoint.Added && report.Checkpoint.ID%history.Recreated != 0
+	case report.Holding != nil:
+		c.held[report.Holding.Name] = true
+	case report.Shortcut != "":
+		c.shortcuts[report.Shortcut] = true
 	case report.Proposed:
 		c.proposed[role] = true
 	case report.WroteUnlocked:
@@ -46,7 +55,10 @@ func (c *coverage) note(role traffic.Role, report traffic.Report) {
 	}
 }
 
-func (r *round) covered(context.Context) error {
+func (r *round) covered(ctx context.Context) error {
+	if err := r.state.hasPacked(ctx); err != nil {
+		return err
+	}
 	c := r.coverage
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -66,6 +78,8 @@ func (r *round) covered(context.Context) error {
 		return errors.New("no leader has written")
 	case !c.stale:
 		return errors.New("no deposed leader has tried to write")
+	case len(c.held) < 2+history.Partitions:
+		return errors.New("the lock, the semaphore or a partition has had no holder")
 	case !c.expired:
 		return errors.New("no key has expired")
 	case !c.restored:

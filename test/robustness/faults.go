@@ -95,7 +95,7 @@ func isRecent(said *atomic.Int64, within time.Duration) bool {
 }
 
 func (c *client) recover(ctx context.Context, after string) error {
-	enough := c.answered.Load() + int64(min(recovery*c.Role.Workers(), mostRecovery))
+	enough := c.answered.Load() + int64(min(recovery*c.Workers(), mostRecovery))
 	return c.await(ctx, "get answers after: "+after, func() bool { return c.answered.Load() >= enough })
 }
 

@@ -28,6 +28,8 @@ import (
 type test struct {
 	seed               uint64
 	operations, faults int
+	// first is the place of the scenario to start with.
+	first int
 
 	start time.Time
 	// output is kept after a failure, and scratch never.
@@ -41,6 +43,7 @@ func main() {
 	flag.Uint64Var(&t.seed, "seed", 1, "the seed of the traffic and the faults")
 	flag.IntVar(&t.operations, "operations", 0, "play rounds until this many operations have been answered")
 	flag.IntVar(&t.faults, "faults", 0, "play rounds until there have been this many faults")
+	flag.IntVar(&t.first, "first", 0, "start with this kind of round, counted from 0")
 	saved := flag.String("check", "", "only check the history saved in this `file`")
 	flag.Parse()
 	ctrllog.SetLogger(logr.Discard())
@@ -105,8 +108,8 @@ func (t *test) playOnNewCluster(ctx context.Context) (err error) {
 		return err
 	}
 	var total tally
-	for t.rounds == 0 || total.operations < t.operations || total.faults < t.faults {
-		s := scenarios[t.rounds%len(scenarios)]
+	for t.rounds < minRounds || total.operations < t.operations || total.faults < t.faults {
+		s := scenarios[(t.first+t.rounds)%len(scenarios)]
 		h, err := t.play(ctx, s)
 		played := time.Now()
 		if err == nil {

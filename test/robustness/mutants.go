@@ -29,6 +29,7 @@ var trials = []trial{
 	{mutant.NoCommitID, slices.Repeat([]traffic.Fault{traffic.LostReply}, 2), check.ExactlyOnce},
 	{mutant.NoConfirmingRead, slices.Repeat([]traffic.Fault{traffic.StalledWatch}, 2), check.Linearizable},
 	{mutant.NoReceiptCheck, slices.Repeat([]traffic.Fault{traffic.LostReply, traffic.ExpiredWatch}, 2), check.Linearizable},
+	{mutant.NoSocketCheck, nil, check.OneLeader},
 	{mutant.NoReadCheck, nil, check.Linearizable},
 }
 

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,7 +43,7 @@ func (r *round) play(ctx context.Context) (err error) {
 	if r.recorder, err = r.cluster.NewRecorder(ctx, r.name, r.history); err != nil {
 		return err
 	}
-	if r.state, err = newAppState(r.cluster.Config(), r.name, !r.unpacked); err != nil {
+	if r.state, err = newAppState(r.cluster.Config(), r.name, r.settings); err != nil {
 		return err
 	}
 	if err := r.state.create(ctx); err != nil {
@@ -55,6 +56,9 @@ func (r *round) play(ctx context.Context) (err error) {
 	return errors.Join(err, r.collect(), r.recorder.Finish(ctx))
 }
 
+// maxPlagued is how many clients of a round meet faults.
+const maxPlagued = 8
+
 // suffer starts the clients, and returns when all faults are over.
 func (r *round) suffer(ctx context.Context) error {
 	seeds := rand.New(rand.NewPCG(r.history.Seed, uint64(r.history.Round)))
@@ -65,7 +69,7 @@ func (r *round) suffer(ctx context.Context) error {
 		}
 	}
 	group, faulty := errgroup.WithContext(ctx)
-	for _, c := range r.clients {
+	for _, c := range r.clients[:min(len(r.clients), maxPlagued)] {
 		// The outside writer cannot tell what became of a patch, so only outages hit it.
 		if random := rand.New(rand.NewPCG(seeds.Uint64(), 0)); c.Role != traffic.Outsider {
 			group.Go(func() error { return r.plague(faulty, c, random) })
@@ -79,6 +83,11 @@ func (r *round) suffer(ctx context.Context) error {
 	}
 	if r.outages {
 		if err := r.plagueCommitters(ctx, seeds); err != nil {
+			return err
+		}
+	}
+	if r.shortcuts {
+		if err := cmp.Or(r.restartLeaders(ctx, seeds), r.freezeAll(ctx, seeds)); err != nil {
 			return err
 		}
 	}

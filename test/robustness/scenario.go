@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"slices"
 
 	"github.com/appstate-dev/appstate/test/robustness/traffic"
 )
@@ -16,9 +17,26 @@ type scenario struct {
 	faults []traffic.Fault
 	// outages hit the servers, and recreate the AppState itself.
 	outages, recreate bool
-	// unpacked keeps all keys plain.
-	unpacked bool
+	// shortcuts makes clients succeed dead ones without waiting, in both ways.
+	shortcuts bool
+	settings
 }
+
+// settings is what differs between the AppStates of rounds.
+type settings struct {
+	packing packing
+	// budget leaves the default write budget in force.
+	budget bool
+}
+
+// packing says which keys are packed.
+type packing int
+
+const (
+	somePrefixes packing = iota
+	folders
+	nothing
+)
 
 // actor is a client to run.
 type actor struct {
@@ -38,7 +56,9 @@ func libraryActors(program string) []actor {
 	return actors(program, traffic.Writer, traffic.Writer, traffic.Writer, traffic.Reader, traffic.Outsider)
 }
 
-// scenarios returns what the rounds play in turn. A run of one round needs only the first.
+const minRounds = 2
+
+// scenarios returns what the rounds play in turn. The shortest run plays the first minRounds.
 func (t *test) scenarios(ctx context.Context) ([]scenario, error) {
 	full := func(name, program string) scenario {
 		return scenario{
@@ -51,12 +71,10 @@ func (t *test) scenarios(ctx context.Context) ([]scenario, error) {
 	}
 	recreated := full("the AppState is created again", program)
 	recreated.recreate = true
-	if t.operations == 0 && t.faults == 0 {
-		return []scenario{recreated}, nil
-	}
-
 	wrongClock, err := t.buildWithWrongClock(ctx)
-	unpacked := full("no key is packed", program)
-	unpacked.unpacked = true
-	return []scenario{recreated, full("the clients' clocks are wrong", wrongClock), unpacked}, err
+	shortcuts := scenario{name: "the dead are succeeded at once, by clients whose clocks are wrong", actors: libraryActors(wrongClock), shortcuts: true}
+	unpacked, defaults, crowd := full("no key is packed", program), full("the budget is in force, and folders pack themselves", program), full("32 processes write", program)
+	unpacked.packing, defaults.settings = nothing, settings{packing: folders, budget: true}
+	crowd.actors = append(crowd.actors, slices.Repeat(actors(program, traffic.Writer), 29)...)
+	return []scenario{recreated, shortcuts, defaults, crowd, full("the clients' clocks are wrong", wrongClock), unpacked}, err
 }

@@ -60,7 +60,7 @@ func (t *tally) add(h *history.History) {
 	for _, holding := range h.Holdings {
 		grants[holding.Token] = true
 	}
-	t.counts["grants of the lock"] += len(grants)
+	t.counts["grants of locks, slots and partitions"] += len(grants)
 	t.counts["keys that expired"] += len(h.Expiries)
 	t.counts["blocks of packed keys"] += h.Blocks
 	t.counts["revisions of the AppState"] += len(h.Revisions)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
@@ -58,4 +59,19 @@ func TestSignalsEndAWaiterAndReachAHoldersProgram(t *testing.T) {
 	assert.Empty(t, waiter.signal(syscall.SIGTERM).exits(143).stdout.String())
 	holder.signal(syscall.SIGTERM).exits(3).prints("1\n", 1)
 	assert.Empty(t, s.start("locks", "shop").exits(0).stdout.String())
+}
+
+func TestAKilledHolderIsMarkedAndNoSuccessorTakesItsEndForThatOfItsProgram(t *testing.T) {
+	s := newShell(t)
+	s.shop.Close() // or it would end the dead session
+	holder := s.start("lock", "shop", "job", "--lease-duration", "3s", "--", "sh", "-c", "echo started; exec sleep 600")
+	require.Eventually(t, func() bool { return holder.stdout.String() != "" }, testenv.Patience, testenv.Poll)
+	assert.Empty(t, s.decoded("shop").Sessions.Open[0].Presence)
+	holder.signal(syscall.SIGKILL)
+	require.Eventually(t, func() bool {
+		return strings.Contains(s.start("locks", "shop").exits(0).stdout.String(), "holding (dead)")
+	}, testenv.Patience, 10*testenv.Poll)
+	assert.True(t, gjson.Get(s.start("locks", "shop", "-o", "json").exits(0).stdout.String(), "0.dead").Bool())
+	doctor := s.start("doctor", "shop")
+	require.Eventually(t, func() bool { return strings.Contains(doctor.stdout.String(), "1 of its 1 sessions are dead") }, testenv.Patience, testenv.Poll)
 }

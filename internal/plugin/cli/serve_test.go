@@ -3,6 +3,8 @@
 package cli_test
 
 import (
+	"crypto/rand"
+	"crypto/tls"
 	"io"
 	"net/http"
 	"os"
@@ -15,7 +17,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
+	"k8s.io/client-go/util/cert"
 
+	"github.com/appstate-dev/appstate/internal/testing/faults"
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
 )
 
@@ -71,4 +75,64 @@ func TestServeRefusesToStartUnsafelyOrWithoutItsAppState(t *testing.T) {
 	}
 	assert.Contains(t, s.start("serve", "absent", "--listen", "127.0.0.1:0", "--token-file", os.DevNull).exits(1).stderr.String(), "empty")
 	s.start("serve", "absent", "--listen", "127.0.0.1:0").exits(3)
+}
+
+func TestServeFollowsItsTokensAndItsCertificate(t *testing.T) {
+	s := newShell(t)
+	// issue replaces the credentials, and returns a client that trusts only the new certificate.
+	issue := func(tokens string) *http.Client {
+		certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+		require.NoError(t, err)
+		for name, content := range map[string][]byte{"tls.crt": certificate, "tls.key": key, "tokens": []byte(tokens)} {
+			require.NoError(t, os.WriteFile(filepath.Join(s.dir, name), content, 0o600))
+		}
+		roots, err := cert.NewPoolFromBytes(certificate)
+		require.NoError(t, err)
+		return &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}}
+	}
+	client := issue("old\nboth\n")
+	server := s.start("serve", "shop", "--listen", "127.0.0.1:0", "--token-file", "tokens", "--cert-dir", ".")
+	address := server.logged("listen")
+	answers := func(token string, status int) {
+		t.Helper()
+		require.Eventually(t, func() bool {
+			request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "https://"+address+"/v1/kv/?keys&token="+token, nil)
+			response, err := client.Do(request)
+			return err == nil && response.Body.Close() == nil && response.StatusCode == status
+		}, testenv.Patience, testenv.Poll, token)
+	}
+	answers("old", http.StatusOK)
+	answers("new", http.StatusForbidden)
+
+	client = issue("both\r\nnew")
+	answers("new", http.StatusOK)
+	answers("old", http.StatusForbidden)
+
+	require.NoError(t, os.WriteFile(filepath.Join(s.dir, "tokens"), nil, 0o600))
+	require.Eventually(t, func() bool {
+		answers("both", http.StatusOK)
+		return strings.Contains(server.stderr.String(), "the file is empty")
+	}, testenv.Patience, testenv.Poll)
+	answers("", http.StatusForbidden)
+}
+
+func TestOnlyASharedServerIsUnreadyOutOfContact(t *testing.T) {
+	s, link := newShell(t), &faults.Link{}
+	require.NoError(t, os.WriteFile(filepath.Join(s.dir, "token"), []byte(rand.Text()), 0o600))
+	probesOf := func(listen string) string {
+		server := s.through(link, cluster(t).Config).start("serve", "shop", "--listen", listen, "--token-file", "token", "--health-addr", "127.0.0.1:0", "--read-only")
+		server.logged("listen")
+		return server.logged("addr")
+	}
+	sidecar, shared := probesOf("127.0.0.1:0"), probesOf(":0")
+	says := func(url, text string) {
+		t.Helper()
+		require.Eventually(t, func() bool { return strings.Contains(fetch(t, http.MethodGet, url, ""), text) }, testenv.Patience, testenv.Poll, url)
+	}
+	heal := link.Always(faults.Any, faults.LoseRequest)
+	says(shared+"/readyz", "no contact")
+	says(shared+"/healthz", "ok")
+	says(sidecar+"/readyz", "ok")
+	heal()
+	says(shared+"/readyz", "ok")
 }

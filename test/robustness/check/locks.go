@@ -15,7 +15,8 @@ import (
 const maxLateness = 2 * time.Second
 
 // Exclusive checks that the lock is stored with one holder at a time and rising tokens, and
-// that no client believes that it holds the lock once a later holder does.
+// that no client believes that it holds the lock or a partition once a later holder does. Nor may more
+// believe that they hold the semaphore than it has slots.
 func Exclusive(h *history.History) error {
 	var highest, before int64
 	for _, revision := range h.Revisions {
@@ -30,13 +31,36 @@ func Exclusive(h *history.History) error {
 	}
 
 	// A holder may work on for a while after its AppState has been replaced.
-	lastOf := map[bool]history.Holding{}
+	type contest struct {
+		name      string
+		recreated bool
+	}
+	latest, spans := map[contest]history.Holding{}, map[contest]map[int64]history.Interval{}
 	for _, holding := range slices.SortedFunc(slices.Values(h.Holdings), func(a, b history.Holding) int { return cmp.Compare(a.At, b.At) }) {
-		if last := lastOf[holding.Recreated]; holding.Token < last.Token || holding.Token == last.Token && holding.Client != last.Client {
-			return fmt.Errorf("two holders: %s held token %d %v after %s held token %d",
-				holding.Client, holding.Token, holding.At-last.At, last.Client, last.Token)
+		of := contest{holding.Name, holding.Recreated}
+		if holding.Name == history.Semaphore {
+			if spans[of] == nil {
+				spans[of] = map[int64]history.Interval{}
+			}
+			spans[of][holding.Token] = history.Interval{From: cmp.Or(spans[of][holding.Token].From, holding.At), Until: holding.At}
+		} else if last := latest[of]; holding.Token < last.Token || holding.Token == last.Token && holding.Client != last.Client {
+			return fmt.Errorf("two holders of %s: %s held token %d %v after %s held token %d",
+				holding.Name, holding.Client, holding.Token, holding.At-last.At, last.Client, last.Token)
 		}
-		lastOf[holding.Recreated] = holding
+		latest[of] = holding
+	}
+	for _, grants := range spans {
+		for token, span := range grants {
+			holders := 0
+			for _, other := range grants {
+				if other.From <= span.From && span.From <= other.Until {
+					holders++
+				}
+			}
+			if holders > history.SemaphoreSlots {
+				return fmt.Errorf("too many holders: the semaphore had %d when token %d began", holders, token)
+			}
+		}
 	}
 	return nil
 }

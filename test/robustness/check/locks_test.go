@@ -31,9 +31,14 @@ func TestBadHistoriesOfLocksAndExpiryFail(t *testing.T) {
 		want  string
 		spoil func(h spoiled)
 	}{
-		"two grants at once":             {Exclusive, "two grants", func(h spoiled) { h.Revisions[1].Tokens = []int64{1, 2} }},
-		"a token that comes back":        {Exclusive, "does not rise", func(h spoiled) { h.Revisions[3].Tokens = []int64{2} }},
-		"a holder after its successor":   {Exclusive, "two holders", func(h spoiled) { h.Holdings[2].At = 40 }},
+		"two grants at once":           {Exclusive, "two grants", func(h spoiled) { h.Revisions[1].Tokens = []int64{1, 2} }},
+		"a token that comes back":      {Exclusive, "does not rise", func(h spoiled) { h.Revisions[3].Tokens = []int64{2} }},
+		"a holder after its successor": {Exclusive, "two holders", func(h spoiled) { h.Holdings[2].At = 40 }},
+		"three in a semaphore for two": {Exclusive, "too many holders", func(h spoiled) {
+			for i, at := range []history.Time{1, 2, 3, 4, 5, 6} {
+				h.Holdings = append(h.Holdings, history.Holding{Name: history.Semaphore, Token: int64(i % 3), At: at})
+			}
+		}},
 		"two holders of one token":       {Exclusive, "two holders", func(h spoiled) { h.Holdings[0].Token = 1 }},
 		"a write under an earlier token": {Guarded, "without its grant", func(h spoiled) { h.Revisions[2].Data[history.GuardedKey] = "1 c" }},
 		"a write while the lock is free": {Guarded, "without its grant", func(h spoiled) { h.Revisions[3].Data[history.GuardedKey] = "2 c" }},

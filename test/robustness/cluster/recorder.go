@@ -81,7 +81,7 @@ func (r *Recorder) addRevision(ctx context.Context, number int64, stored []byte)
 	}
 	r.firstUID = cmp.Or(r.firstUID, state.UID)
 	revision := history.Revision{Number: number, Data: state.Data, Term: history.Number(state.Leader.Term, state.UID, r.firstUID), Holder: state.Leader.Holder}
-	for _, token := range gjson.Get(state.Extensions.Sessions, "locks.#.holders.#.token|@flatten").Array() {
+	for _, token := range gjson.Get(state.Extensions.Sessions, `locks.#(name=="`+history.Lock+`").holders.#.token`).Array() {
 		revision.Tokens = append(revision.Tokens, token.Int())
 	}
 	r.history.Revisions = append(r.history.Revisions, revision)

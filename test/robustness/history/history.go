@@ -48,7 +48,7 @@ type Revision struct {
 	Term    int64
 	// Holder is empty once the term has been released.
 	Holder string
-	// Tokens are those of the stored grants.
+	// Tokens are those of the stored grants of Lock.
 	Tokens []int64 `json:",omitempty"`
 }
 

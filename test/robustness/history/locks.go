@@ -13,8 +13,16 @@ const (
 	ConsulGuardedKey = "consul.guarded"
 )
 
-// Holding says that at some moment a client believed that it held the lock.
+// The names and sizes of what sessions contend for.
+const (
+	Lock, Semaphore            = "lock", "semaphore"
+	SemaphoreSlots, Partitions = 2, 4
+)
+
+// Holding says that at some moment a client believed that it held a grant.
 type Holding struct {
+	// Name is Lock, Semaphore, or that of one partition.
+	Name   string
 	Client string
 	Token  int64
 	At     Time

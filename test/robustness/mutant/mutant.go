@@ -49,6 +49,11 @@ var (
 		Name: "the receipt check", file: "internal/format/proposal.go",
 		old: "taken := e.Receipts", new: "taken := false && e.Receipts",
 	}
+	// NoSocketCheck takes every holder in the same pod for gone.
+	NoSocketCheck = Mutant{
+		Name: "the look at a holder's socket", file: "internal/presence/presence.go",
+		old: " && isUnbound(socketName(name))", new: "",
+	}
 	// NoReadCheck applies a proposed transaction whatever has become of what it read.
 	NoReadCheck = Mutant{
 		Name: "the read check", file: "internal/state/replay.go",

@@ -13,7 +13,7 @@ import (
 func TestEachMutantChangesTheRealSourceAndCompiles(t *testing.T) {
 	root, err := filepath.Abs(filepath.Join("..", "..", ".."))
 	require.NoError(t, err)
-	for _, m := range []Mutant{NoFence, NoGrantCheck, NoCollectionRule, NoCommitID, NoConfirmingRead, NoReceiptCheck, NoReadCheck} {
+	for _, m := range []Mutant{NoFence, NoGrantCheck, NoCollectionRule, NoCommitID, NoConfirmingRead, NoReceiptCheck, NoReadCheck, NoSocketCheck} {
 		t.Run(m.Name, func(t *testing.T) {
 			path, err := m.Overlay(root, t.TempDir())
 			require.NoError(t, err)

@@ -15,7 +15,7 @@ import (
 // addBallast writes large packed values that no check reads. They cause the uploads, flushes
 // and merges that carry the other packed keys through segments.
 func (c *client) addBallast(running context.Context) error {
-	random := rand.New(rand.NewPCG(c.Seed, uint64(c.Role.Workers())+100))
+	random := rand.New(rand.NewPCG(c.Seed, uint64(c.Workers())+100))
 	for i := 0; running.Err() == nil; i++ {
 		value := make([]byte, 7<<10)
 		if i%4 == 0 {

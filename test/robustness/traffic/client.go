@@ -9,6 +9,8 @@ import (
 	"io"
 	"log"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -52,7 +54,7 @@ func Run(in io.Reader, out io.Writer) error {
 		return fmt.Errorf("read the setup: %w", err)
 	}
 	log.SetFlags(log.Lmicroseconds)
-	ctx := logr.NewContext(context.Background(), funcr.New(func(_, line string) { log.Print(line) }, funcr.Options{Verbosity: 1}))
+	ctx := logr.NewContext(context.Background(), funcr.New(c.log, funcr.Options{Verbosity: 1}))
 	c.network = newNetwork(c.Setup)
 
 	group, ctx := errgroup.WithContext(ctx)
@@ -75,7 +77,7 @@ func Run(in io.Reader, out io.Writer) error {
 	var tasks []func(context.Context) error
 	switch c.Role {
 	case Writer:
-		if tasks = append(tasks, c.campaign, c.contend, c.expire); c.Packed {
+		if tasks = append(tasks, c.campaign, c.contend, c.share, c.expire); c.Ballast {
 			tasks = append(tasks, c.addBallast)
 		}
 	case Consul:
@@ -95,7 +97,7 @@ func Run(in io.Reader, out io.Writer) error {
 
 	group.Go(func() error {
 		var workers errgroup.Group
-		for i := range c.Role.Workers() {
+		for i := range c.Workers() {
 			w := &worker{client: c, random: rand.New(rand.NewPCG(c.Seed, uint64(i))), receiptKey: fmt.Sprint(history.ReceiptPrefix, c.Name, ".", i)}
 			if c.Role == Writer {
 				w.receiptKey = fmt.Sprint(history.ReceiptPrefix, c.Name, ".", i/workersPerJournal)
@@ -123,6 +125,15 @@ func Run(in io.Reader, out io.Writer) error {
 		return nil
 	})
 	return group.Wait()
+}
+
+func (c *client) log(_, line string) {
+	log.Print(line)
+	for _, shortcut := range slices.Concat(Shortcuts.Restart, Shortcuts.LongAgo) {
+		if strings.Contains(line, shortcut) {
+			c.report(Report{Shortcut: shortcut})
+		}
+	}
 }
 
 func (c *client) reportSharing(running context.Context) error {
@@ -199,8 +210,8 @@ func (c *client) watch(ctx context.Context) error {
 // campaign leads for a second or so at a time, so that there are many terms. That is
 // seldom enough for a checkpoint, so some terms last until they have added one.
 func (c *client) campaign(running context.Context) error {
-	random := rand.New(rand.NewPCG(c.Seed, uint64(c.Role.Workers())))
-	err := election.Run(running, c.store, election.Config{Identity: c.Name, LeaseDuration: Lease},
+	random := rand.New(rand.NewPCG(c.Seed, uint64(c.Workers())))
+	err := election.Run(running, c.store, election.Config{Identity: identity, LeaseDuration: Lease},
 		func(ctx context.Context, term *election.Term) error {
 			c.term.Store(term)
 			length, added := between(random, Lease/8, Lease/2), func() {}

@@ -9,21 +9,22 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/appstate-dev/appstate/client/session"
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/waiting"
 	"github.com/appstate-dev/appstate/test/robustness/history"
 )
 
 // contend takes the one lock again and again, in as many sessions as the faults make it need.
 func (c *client) contend(running context.Context) error {
-	random := rand.New(rand.NewPCG(c.Seed, uint64(c.Role.Workers())+1))
-	opened := false
-	work := func(ctx context.Context, s *session.Session) error {
-		opened = true
+	random := rand.New(rand.NewPCG(c.Seed, uint64(c.Workers())+1))
+	return c.inSessions(running, func(ctx context.Context, s *session.Session) error {
 		for ctx.Err() == nil {
 			// Some callers give up about when the lock is granted.
-			waiting, cancel := context.WithTimeout(ctx, between(random, 0, 2*Lease))
-			lock, err := s.Lock(waiting, "lock")
+			patience, cancel := context.WithTimeout(ctx, between(random, 0, 2*Lease))
+			lock, err := s.Lock(patience, history.Lock)
 			cancel()
 			if err == nil {
 				err = c.hold(ctx, lock, between(random, 0, Lease/4))
@@ -33,16 +34,59 @@ func (c *client) contend(running context.Context) error {
 			}
 		}
 		return ctx.Err()
+	})
+}
+
+// share takes slots of the semaphore in turn, while it holds its part of the partitions.
+func (c *client) share(running context.Context) error {
+	random := rand.New(rand.NewPCG(c.Seed, uint64(c.Workers())+3))
+	claim := func(ctx context.Context, name string, grant *session.Grant) {
+		for waited := true; waited; waited = waiting.Sleep(ctx, 100*time.Millisecond) {
+			if at := Now(); grant.Err() == nil {
+				c.report(Report{Holding: &history.Holding{Name: name, Client: c.Name, Token: grant.Token(), At: at, Recreated: grant.Fence().UID != c.FirstUID}})
+			}
+		}
 	}
+	return c.inSessions(running, func(ctx context.Context, s *session.Session) error {
+		group, ctx := errgroup.WithContext(ctx)
+		group.Go(func() error {
+			return s.Share(ctx, "partitions", history.Partitions, func(ctx context.Context, p *session.Partition) error {
+				claim(ctx, fmt.Sprint("partition ", p.Index()), p.Grant)
+				return nil
+			})
+		})
+		group.Go(func() error {
+			for {
+				slot, err := s.Lock(ctx, history.Semaphore, session.Slots(history.SemaphoreSlots))
+				if err != nil {
+					return err
+				}
+				holding, cancel := context.WithTimeout(slot.Context(), between(random, Lease/4, Lease))
+				claim(holding, history.Semaphore, slot.Grant)
+				cancel()
+				if err := slot.Unlock(ctx); err != nil {
+					return err
+				}
+			}
+		})
+		return group.Wait()
+	})
+}
+
+// inSessions runs work until the traffic stops.
+func (c *client) inSessions(running context.Context, work func(context.Context, *session.Session) error) error {
 	// Run fails if the AppState is absent before it has had a session.
-	err := store.ErrNoAppState
+	opened, err := false, store.ErrNoAppState
 	for !opened && errors.Is(err, store.ErrNoAppState) {
-		err = session.Run(running, c.store, session.Config{Identity: c.Name, LeaseDuration: Lease}, work)
+		err = session.Run(running, c.store, session.Config{Identity: identity, LeaseDuration: Lease}, func(ctx context.Context, s *session.Session) error {
+			opened = true
+			return work(ctx, s)
+		})
 	}
 	if running.Err() != nil {
 		return nil
 	}
-	return fmt.Errorf("contending for the lock ended by itself: %w", err)
+	return fmt.Errorf("work in a session ended by itself: %w", err)
 }
 
 // hold writes through the bare fence, which only the store can stop, and does so once more
@@ -59,7 +103,7 @@ func (c *client) hold(ctx context.Context, lock *session.Lock, length time.Durat
 	for end := time.Now().Add(length); lock.Err() == nil && time.Now().Before(end); time.Sleep(20 * time.Millisecond) {
 		// The clock is read first: a freeze in between must not make the claim later.
 		if at := Now(); lock.Err() == nil {
-			c.report(Report{Holding: &history.Holding{Client: c.Name, Token: token, At: at, Recreated: lock.Fence().UID != c.FirstUID}})
+			c.report(Report{Holding: &history.Holding{Name: history.Lock, Client: c.Name, Token: token, At: at, Recreated: lock.Fence().UID != c.FirstUID}})
 		}
 		if err := write(); err != nil {
 			return err
@@ -74,7 +118,7 @@ func (c *client) hold(ctx context.Context, lock *session.Lock, length time.Durat
 
 // expire writes one key after another with a TTL, and reads each until it has gone.
 func (c *client) expire(running context.Context) error {
-	random := rand.New(rand.NewPCG(c.Seed, uint64(c.Role.Workers())+2))
+	random := rand.New(rand.NewPCG(c.Seed, uint64(c.Workers())+2))
 	for {
 		e := history.Expiry{Key: fmt.Sprintf("ttl.%s-%d", c.Name, c.calls.Add(1)), TTL: between(random, time.Millisecond, time.Second), Put: trueTime()}
 		e.ClockError = time.Since(e.Put)

@@ -33,7 +33,21 @@ const (
 
 // Workers returns how many calls a client has in progress at once. A commit has at most
 // one client's writes of history.JournalKey, so it must stay below history.JournalLength.
-func (r Role) Workers() int { return map[Role]int{Writer: 96, Consul: 16, Reader: 2, Outsider: 1}[r] }
+func (s Setup) Workers() int {
+	if s.Crowded {
+		return 1
+	}
+	return map[Role]int{Writer: 96, Consul: 16, Reader: 2, Outsider: 1}[s.Role]
+}
+
+// identity is that of every candidate and session. Since they also share a network, they are as the processes of one pod.
+const identity = "pod"
+
+// Shortcuts has what the library logs when it succeeds a leader or a holder without waiting.
+var Shortcuts = struct{ Restart, LongAgo []string }{
+	Restart: []string{"The last leader has gone from this pod", "Ending a session that has gone from this pod"},
+	LongAgo: []string{"The last leader stopped renewing long ago", "Sessions stopped renewing long ago"},
+}
 
 // Setup starts a client.
 type Setup struct {
@@ -45,7 +59,8 @@ type Setup struct {
 	Namespace, AppState string
 	// FirstUID is that of the AppState with which the round began.
 	FirstUID types.UID
-	Packed   bool
+	// Ballast makes it write large values, and Crowded says that it is one of very many.
+	Ballast, Crowded bool
 	// Blobs is the directory for checkpoints.
 	Blobs string
 	// Servers are the addresses of the API servers that are ready.
@@ -81,7 +96,9 @@ type Report struct {
 	Proposed bool `json:",omitempty"`
 	// WroteUnlocked says that a write under a released lock has been answered.
 	WroteUnlocked bool `json:",omitempty"`
-	Done          bool `json:",omitempty"`
+	// Shortcut is one of Shortcuts.
+	Shortcut string `json:",omitempty"`
+	Done     bool   `json:",omitempty"`
 }
 
 // Now reads the clock that all processes share.

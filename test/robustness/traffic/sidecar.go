@@ -30,7 +30,7 @@ type sidecar struct {
 
 func newSidecar(c *client) (*sidecar, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	return &sidecar{client: c, listener: listener, http: http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 2 * c.Role.Workers()}}}, err
+	return &sidecar{client: c, listener: listener, http: http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 2 * c.Workers()}}}, err
 }
 
 func (s *sidecar) serve(ctx context.Context) error {
@@ -88,7 +88,7 @@ func (s *sidecar) transact(ctx context.Context, operations ...kv) answer {
 // It gives the lock up in each of the three ways, and then tries to write once more. Answers
 // hardly matter, since the stored revisions show what each write did.
 func (s *sidecar) contend(running context.Context) error {
-	random := rand.New(rand.NewPCG(s.Seed, uint64(s.Role.Workers())+1))
+	random := rand.New(rand.NewPCG(s.Seed, uint64(s.Workers())+1))
 	for running.Err() == nil {
 		time.Sleep(between(random, 0, Lease/8))
 		var session struct{ ID string }
