@@ -67,6 +67,9 @@ assets=$(hack/assets.sh)
 helm=$(hack/tool.sh helm)
 helm3=$(hack/tool.sh helm3)
 actionlint=$(hack/tool.sh actionlint)
+# Where these cannot be installed, their test is skipped.
+argocd=$(hack/peer.sh argocd) || (($? == 3))
+redis=$(hack/peer.sh redis-server) || (($? == 3))
 go mod download
 GOWORK=off go mod download
 go build -o "$work/bin/" ./cmd/kubectl-appstate
@@ -94,5 +97,5 @@ fi
 
 step "Running the tests"
 "${enter[@]}" "$work/e2e.test" -cluster "$kubeconfig" -image "$image" -helm3 "$helm3" -pod-network="$pod_network" \
-  -released "$released" -released-image "$released_image" -test.parallel 16 -test.timeout 15m "$@" 9>&-
+  -argocd "$argocd" -redis "$redis" -released "$released" -released-image "$released_image" -test.parallel 16 -test.timeout 15m "$@" 9>&-
 step "Passed"

@@ -2,7 +2,7 @@
 # Prints the path of a program that the tests run beside ours, and installs it in .tools first
 # if need be. promtool is in the same directory as prometheus.
 #
-#   hack/peer.sh consul | tofu | consul-template | python-consul | prometheus
+#   hack/peer.sh consul | tofu | consul-template | python-consul | prometheus | argocd | redis-server
 #
 # The exit code is 3 if this system has no way to install it.
 set -euo pipefail
@@ -58,6 +58,8 @@ END
 case $name in
   consul) conda consul 1.7.3 ;;
   tofu) conda opentofu 1.11.5 ;;
+  argocd) conda argocd-cli 3.4.3 ;;
+  redis-server) conda redis-server 8.8.0 ;;
   consul-template) path=$("$root/hack/tool.sh" consul-template) ;;
   python-consul) python python3-{consul,requests,six,urllib3,idna,certifi,chardet} ;;
   prometheus) debian usr/bin/prometheus prometheus ;;

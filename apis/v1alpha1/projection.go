@@ -76,21 +76,33 @@ const (
 
 // ItemFormat is the syntax of a value from which a field is read.
 //
-// +kubebuilder:validation:Enum=JSON;YAML;TOML;Properties;INI
+// +kubebuilder:validation:Enum=JSON;JSON5;YAML;TOML;Properties;INI;Python;PHP;Git;MySQL;GoINI
 // +kubebuilder:validation:MaxLength=16
 type ItemFormat string
 
 const (
 	// ItemFormatJSON is JSON, which may have comments and trailing commas.
 	ItemFormatJSON ItemFormat = "JSON"
+	// ItemFormatJSON5 is JSON5.
+	ItemFormatJSON5 ItemFormat = "JSON5"
 	// ItemFormatYAML is YAML.
 	ItemFormatYAML ItemFormat = "YAML"
 	// ItemFormatTOML is TOML.
 	ItemFormatTOML ItemFormat = "TOML"
 	// ItemFormatProperties is the format of Java's .properties files, in UTF-8.
 	ItemFormatProperties ItemFormat = "Properties"
-	// ItemFormatINI is lines of NAME=VALUE, in sections.
+	// ItemFormatINI is lines of NAME=VALUE, in sections. A field is what the five dialects below agree on.
 	ItemFormatINI ItemFormat = "INI"
+	// ItemFormatPython is INI as Python's configparser reads it.
+	ItemFormatPython ItemFormat = "Python"
+	// ItemFormatPHP is the dialect of php.ini.
+	ItemFormatPHP ItemFormat = "PHP"
+	// ItemFormatGit is the dialect of git config.
+	ItemFormatGit ItemFormat = "Git"
+	// ItemFormatMySQL is the dialect of my.cnf.
+	ItemFormatMySQL ItemFormat = "MySQL"
+	// ItemFormatGoINI is the dialect of gopkg.in/ini.v1, which Grafana and Gitea use.
+	ItemFormatGoINI ItemFormat = "GoINI"
 )
 
 // ProjectionItem is one entry of a projected ConfigMap.
@@ -99,7 +111,7 @@ const (
 // +kubebuilder:validation:XValidation:rule="!has(self.prefix) || !has(self.field) || size(self.field) == 0",message="a prefix has no fields",fieldPath=".field"
 // +kubebuilder:validation:XValidation:rule="self.__as__ != '.' && !self.__as__.startsWith('..')",message="a ConfigMap key must not be '.' or start with '..'",fieldPath=".as"
 // +kubebuilder:validation:XValidation:rule="!has(self.format) && !has(self.document) || has(self.key) && has(self.field) && size(self.field) > 0",message="format and document need a key and a field"
-// +kubebuilder:validation:XValidation:rule="!has(self.document) || !has(self.format) || self.format == 'YAML'",message="only YAML has documents",fieldPath=".document"
+// +kubebuilder:validation:XValidation:rule="!has(self.document) || !has(self.format) || self.format in ['YAML', 'Properties']",message="only YAML and Properties have documents",fieldPath=".document"
 type ProjectionItem struct {
 	// as is the key in the ConfigMap: up to 253 letters, digits, "-", "_" and ".".
 	// +required
@@ -134,14 +146,14 @@ type ProjectionItem struct {
 	// +kubebuilder:default=""
 	Field string `json:"field,omitempty"`
 
-	// format is the syntax in which field reads the value: JSON (which may then have
-	// comments), YAML, TOML, Properties or INI. By default a key that ends in .toml,
-	// .properties or .ini has that format, and any other is strict JSON or YAML.
+	// format is the syntax in which field reads the value: JSON (which may have comments),
+	// JSON5, YAML, TOML, Properties, INI, or one of INI's dialects Python, PHP, Git, MySQL
+	// and GoINI. By default the key's name chooses, and else it is strict JSON or YAML.
 	// +optional
 	Format ItemFormat `json:"format,omitempty"`
 
-	// document picks one of several YAML documents for field, counting from 0. Empty
-	// ones do not count. Without it, a second document is an error.
+	// document picks one of several documents for field, in YAML or in Spring's
+	// properties, counting from 0. Empty ones do not count.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=65535

@@ -84,6 +84,11 @@ type AppStateStatus struct {
 	// +kubebuilder:validation:MaxItems=8
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
+	// observedWrites is ledger.sequence plus leader.patches at the observed generation. If that
+	// sum has since risen as much as the generation, only apps have written, and spec is the same.
+	// +optional
+	ObservedWrites int64 `json:"observedWrites,omitempty"`
+
 	// keys is the number of keys that have a value, defaults and packed keys included.
 	// +optional
 	Keys *int32 `json:"keys,omitempty"`

@@ -83,7 +83,7 @@ func TestServerEnforcesEachRule(t *testing.T) {
 		{`{}`, item(`{as: a, key: k, field: /f, document: 1.0000000001}`), "document"},
 		{`{}`, item(`{as: a, key: k, document: 1}`), "need a key and a field"},
 		{`{}`, item(`{as: a, source: Leader, field: /holder, format: INI}`), "need a key and a field"},
-		{`{}`, item(`{as: a, key: k, field: /f, format: TOML, document: 1}`), "only YAML has documents"},
+		{`{}`, item(`{as: a, key: k, field: /f, format: TOML, document: 1}`), "only YAML and Properties have documents"},
 		{`{}`, `spec: {projections: [{name: c, labels: {a.dev/b: c}, annotations: {d: e}}]}`, ""},
 		{`{}`, `spec: {projections: [{name: c, labels: {appstate.dev/owner: other}}]}`, "labels under appstate.dev/"},
 		{`{}`, `spec: {projections: [{name: c, annotations: {appstate.dev/source: x}}]}`, "annotations under appstate.dev/"},

@@ -220,3 +220,37 @@ func TestOnlyAHolderThatHasLeftThisPodIsSucceededAtOnce(t *testing.T) {
 		})
 	}
 }
+
+func TestAWitnessWithoutAStampHidesNoOneWhoIsLongDead(t *testing.T) {
+	simulate(t, func(t *testing.T, s *shop) {
+		s.blind()
+		witness := s.start(session.Config{LeaseDuration: duration - time.Second})
+		s.crashed(session.Config{})
+		witness.cutOff()
+		witness.st.Close()
+		require.NoError(t, errOf(s.heartbeats().Named(format.HeartbeatName(s.Name(), witness.ID())).Patch(t.Context(), types.MergePatchType, format.RenewalPatch(false))))
+		time.Sleep(time.Hour)
+		start := time.Now()
+		s.start(session.Config{}).lock("job")
+		assert.Less(t, time.Since(start), time.Second)
+	})
+}
+
+func TestAServerWhoseClockIsAheadHidesNoLiveMember(t *testing.T) {
+	simulate(t, func(t *testing.T, s *shop) {
+		for range 3 {
+			require.NoError(t, s.start(session.Config{}).Join(t.Context(), "workers", nil))
+		}
+		reader := s.connect()
+		reader.link.Always(faults.Calls("", ""), faults.DateAhead(40*time.Second))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		var sizes []int
+		for members, err := range session.Members(ctx, reader.st, "workers") {
+			if err == nil {
+				sizes = append(sizes, len(members))
+			}
+		}
+		assert.Equal(t, []int{3}, sizes)
+	})
+}

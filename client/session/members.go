@@ -62,7 +62,7 @@ func Members(ctx context.Context, st *store.Store, group string) iter.Seq2[[]Mem
 		if err == nil {
 			snapshot, err = engine.Of(st).Confirm(ctx)
 		}
-		for first, look := true, true; err == nil; first, snapshot = false, engine.Of(st).Snapshot() {
+		for first, look := true, true; err == nil; snapshot = engine.Of(st).Snapshot() {
 			all := snapshot.Object().Sessions
 			// With a session of its own, this process sees to it that the dead are ended.
 			if look && engine.Of(st).Reapers.Load() > 0 {
@@ -70,9 +70,9 @@ func Members(ctx context.Context, st *store.Store, group string) iter.Seq2[[]Mem
 			} else if look {
 				_ = census.Look(ctx, all) // what it cannot read passes for alive
 			}
-			dead := census.Dead(all)
-			if members := membersOf(all, group, dead); first || !slices.EqualFunc(members, last, Member.equal) {
-				if last = members; !yield(membersOf(all, group, dead), nil) {
+			dead, settled := census.Dead(all)
+			if members := membersOf(all, group, dead); first && settled || !first && !slices.EqualFunc(members, last, Member.equal) {
+				if first, last = false, members; !yield(membersOf(all, group, dead), nil) {
 					return
 				}
 			}

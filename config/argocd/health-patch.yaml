@@ -10,12 +10,11 @@ data:
       return {status = "Progressing", message = "waiting for appstate-controller"}
     end
 
-    local function empty(field)
-      return field == nil or next(field) == nil
-    end
     -- An app's every write raises the generation, so the status of a busy object is always behind.
-    local onlyGitWrites = empty(obj.data) and empty(obj.binaryData) and empty(obj.leader) and empty(obj.extensions)
-    if onlyGitWrites and ready.observedGeneration ~= obj.metadata.generation then
+    -- That is no matter if the library's writes account for all generations since.
+    local writes = (obj.ledger and obj.ledger.sequence or 0) + (obj.leader and obj.leader.patches or 0)
+    local behind = obj.metadata.generation - (ready.observedGeneration or 0)
+    if behind ~= 0 and behind ~= writes - (obj.status.observedWrites or 0) then
       return {status = "Progressing", message = "waiting for appstate-controller to project the latest spec"}
     end
 
@@ -36,8 +35,11 @@ data:
     - /ledger
     - /extensions
     - /status
+    - /metadata/annotations/appstate.dev~1committer
+    - /metadata/annotations/appstate.dev~1knows-folders
     - /metadata/annotations/appstate.dev~1labelled
     - /metadata/annotations/appstate.dev~1retained
+    - /metadata/annotations/appstate.dev~1turns
     - /metadata/annotations/appstate.dev~1waited
     - /metadata/annotations/appstate.dev~1write-balance
     - /metadata/annotations/appstate.dev~1writer

@@ -399,8 +399,8 @@ spec:
                             type: string
                           document:
                             description: |-
-                              document picks one of several YAML documents for field, counting from 0. Empty
-                              ones do not count. Without it, a second document is an error.
+                              document picks one of several documents for field, in YAML or in Spring's
+                              properties, counting from 0. Empty ones do not count.
                             format: int32
                             maximum: 65535
                             minimum: 0
@@ -419,15 +419,21 @@ spec:
                             type: string
                           format:
                             description: |-
-                              format is the syntax in which field reads the value: JSON (which may then have
-                              comments), YAML, TOML, Properties or INI. By default a key that ends in .toml,
-                              .properties or .ini has that format, and any other is strict JSON or YAML.
+                              format is the syntax in which field reads the value: JSON (which may have comments),
+                              JSON5, YAML, TOML, Properties, INI, or one of INI's dialects Python, PHP, Git, MySQL
+                              and GoINI. By default the key's name chooses, and else it is strict JSON or YAML.
                             enum:
                             - JSON
+                            - JSON5
                             - YAML
                             - TOML
                             - Properties
                             - INI
+                            - Python
+                            - PHP
+                            - Git
+                            - MySQL
+                            - GoINI
                             maxLength: 16
                             type: string
                           key:
@@ -476,9 +482,9 @@ spec:
                           rule: '!has(self.format) && !has(self.document) || has(self.key)
                             && has(self.field) && size(self.field) > 0'
                         - fieldPath: .document
-                          message: only YAML has documents
+                          message: only YAML and Properties have documents
                           rule: '!has(self.document) || !has(self.format) || self.format
-                            == ''YAML'''
+                            in [''YAML'', ''Properties'']'
                       maxItems: 256
                       type: array
                       x-kubernetes-list-map-keys:
@@ -726,6 +732,12 @@ spec:
                   has stopped.
                 maxLength: 253
                 type: string
+              observedWrites:
+                description: |-
+                  observedWrites is ledger.sequence plus leader.patches at the observed generation. If that
+                  sum has since risen as much as the generation, only apps have written, and spec is the same.
+                format: int64
+                type: integer
               packedSize:
                 description: |-
                   packedSize is the rounded size of the packed keys and their values, such as 12Ki.

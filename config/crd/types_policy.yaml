@@ -83,7 +83,10 @@ spec:
     expression: variables.named[0] + variables.named[1] + variables.named[2] + variables.matched[0] + variables.matched[1] + variables.matched[2]
   - name: values
     expression: >-
-      variables.groups.map(g, g.keys.map(k, {'t': g.t, 'field': g.field, 'key': dyn(k), 'text': dyn(variables.after[g.field][k])}))
+      variables.groups.map(g, g.keys.map(k, {'t': g.t, 'field': g.field, 'key': dyn(k), 'text': dyn(
+      g.field != 'binaryData' && g.t.type in ['Integer', 'Number', 'Boolean', 'Duration'] && variables.after[g.field][k].endsWith('\n') ?
+      [string(variables.after[g.field][k])].map(text, text.substring(0, size(text) - (text.endsWith('\r\n') ? 2 : 1)))[0] :
+      string(variables.after[g.field][k]))}))
 
   # Past this, the server would give up halfway, with a message that helps no one.
   - name: tooMuch

@@ -1,6 +1,11 @@
 apiVersion: batch/v1
 kind: Job
-metadata: {name: script}
+metadata:
+  name: script
+  annotations:
+    # Under Argo CD, each sync runs the Job anew, once the AppStates of the wave before are projected.
+    argocd.argoproj.io/hook: Sync
+    argocd.argoproj.io/sync-wave: "1"
 spec:
   template:
     spec:

@@ -24,13 +24,26 @@ const (
 
 var errNoExport = errors.New("this is not the output of `kubectl appstate export`, which is JSON with \"format\": \"" + formatName + `"`)
 
-// Read reads an export. It refuses whatever it would otherwise have to drop.
+// Read reads one export. It refuses whatever it would otherwise have to drop.
 func Read(file io.Reader) (*File, error) {
-	r := &reader{Reader: jsonstream.NewReader(file, maxValueText), others: map[string]json.RawMessage{}, seen: map[string]bool{}}
-	err := r.Object(r.member)
-	if err == nil {
-		err = r.End()
+	r := newReader(jsonstream.NewReader(file, maxValueText))
+	return r.result(r.whole(r.member))
+}
+
+func newReader(stream *jsonstream.Reader) *reader {
+	return &reader{Reader: stream, others: map[string]json.RawMessage{}, seen: map[string]bool{}}
+}
+
+// whole reads a file that is one object.
+func (r *reader) whole(member func(name string) error) error {
+	if err := r.Object(member); err != nil {
+		return err
 	}
+	return r.End()
+}
+
+// result returns the export, given the error of reading its members.
+func (r *reader) result(err error) (*File, error) {
 	if errors.Is(err, jsonstream.ErrEmpty) {
 		return nil, err
 	} else if headerErr := r.checkHeader(err == nil); headerErr != nil {

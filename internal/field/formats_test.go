@@ -100,40 +100,6 @@ last=x\
 	})
 }
 
-func TestINIFields(t *testing.T) {
-	assertFields(t, asINI, `top = 1
-!includedir /etc/conf.d
-[DEFAULT]
-user: root
-[ db ] ; see [other]
-host = pg	; note
-url = http://h/#a;b
-colour = #fff
-empty = ; note
-quoted = "a ; b" # note
-block = """#a ;b"""
-dir = C:\data\
-command = sh -c "a ; b" --tag='c #d' ; note
-words = it's ; don't
-tight = "a;b";note
-escaped = "say \"a ; b\"" ; note
-quoted-dir = "C:\data\"
-raw = %(host)s
-skip-networking
-[remote "origin"]
-	url = a
-	fetch = b
-[db]
-port = 010
-`, map[string]string{
-		"/top": "1", "/DEFAULT/user": "root", "/user": absent, "/db/host": "pg", "/db/url": "http://h/#a;b", "/db/colour": "#fff",
-		"/db/empty": "", "/db/quoted": "a ; b", "/db/block": "#a ;b", "/db/dir": `C:\data\`, "/db/raw": "%(host)s",
-		"/db/skip-networking": "true", "/db/port": "010", `/remote "origin"`: `{"url":"a","fetch":"b"}`,
-		"/db/command": `sh -c "a ; b" --tag='c #d'`, "/db/words": "it's", "/db/tight": "a;b", "/db/escaped": `say "a ; b"`,
-		"/db/quoted-dir": `C:\data\`,
-	})
-}
-
 func TestJSONHasCommentsWhenItsFormatIsStated(t *testing.T) {
 	assertFields(t, asJSON, "// note\n{\"a\": 1.10 // c\n, /* d */ \"url\": \"http://h/*x*/\", \"list\": [1,],\n} // end\n",
 		map[string]string{"/a": "1.10", "/url": "http://h/*x*/", "/list": "[1]"})
@@ -181,23 +147,21 @@ func TestFaultyValueOfAStatedFormatIsRefusedWithItsCause(t *testing.T) {
 			"v" + strings.Repeat(".a", 50_000) + " = 1": "deeper than 100", "v = " + strings.Repeat("[", 200_000): "nested more than",
 		},
 		asProperties: {
-			"a=1\n = 2\nv=3": "line 2 has a value and no name", "a=1\n\n# c\nv=C:\\users": `line 4: write a backslash as \\`,
-			"a=1,\\\n 2\n=3": "line 3 has a value and no name", "a=1,\\\n 2\nv=\\u": "line 3: invalid unicode",
-			"a=1\nv=Jos\xe9": "line 2 is not UTF-8", long: "only up to 256 KiB",
+			"a=1\n\n# c\nv=C:\\users": `line 4 has a backslash that is no escape: write it as \\`, "a=1,\\\n 2\nv=\\u": "line 3 has a backslash",
+			"a=1\nv=Jos\xe9": "line 2 is not UTF-8", long: "only up to 256 KiB", "v=dev\n#---\nv=prod": `"dev" in document 0; "prod" in document 1: pick one`,
 		},
 		asINI: {
-			"v = 1\nv = 2": `"v" twice`, "v = 1\n[v]": `"v" twice`, "v = 1\n[a": "line 2 is neither", "just some words": "line 1 is neither",
-			"v =\n  a\n  b==1": "is indented below", "v = `a`b": "line 1 opens with a backtick", "v = \"\"\"a\nb=\"\"\"": "three quotes",
-			"v = run \\\n--a=b": "line 1 ends in a backslash", "v = a,\\\nb": "line 1 ends in a backslash",
-			"```ini\nv = 1\n```": "Markdown fence", long: "only up to 256 KiB",
+			"v = 1\n[v]": `"v" twice`, "just some words": "line 1 is neither", "```\n": "Markdown fence", "a = 1\nv = Jos\xe9": "line 2 is not UTF-8", long: "only up to 256 KiB",
 		},
+		{Format: v1alpha1.ItemFormatJSON5}:             {"{\nv: 1 2}": "not valid JSON5: line 2", "{} x": "not valid JSON5", "v: 1 // one": "not valid JSON5", strings.Repeat("[", 200_000): "brackets"},
+		{Format: v1alpha1.ItemFormatTOML, Document: 1}: {"v = 1": "has no documents"},
+		asYAML: {`v: "\q"`: "line 1: found unknown escape"},
 	} {
 		for text, cause := range cases {
 			_, err := syntax.read(text, "/v")
 			assert.ErrorContains(t, err, cause, "%s: %.100q", syntax.Format, text)
 		}
 	}
-	assertFields(t, asINI, "a = 1\na = 2\nb = `\nc =\n  x\nv = 1\n", map[string]string{"/v": "1"})
 }
 
 // BenchmarkParse has the densest values of each format, whose time must stay near YAML's.
@@ -219,6 +183,42 @@ func BenchmarkParse(b *testing.B) {
 				_, err := c.syntax.Parse(text)
 				require.NoError(b, err)
 			}
+		})
+	}
+}
+
+func TestAFaultyPropertySpoilsOnlyItself(t *testing.T) {
+	document, err := asProperties.Parse([]byte("# Jos\xe9\nname=Jos\xe9\nn\xe9=1\n=2\npath=C:\\users\nv=1\n"))
+	require.NoError(t, err)
+	value, _, err := document.Get("/v")
+	require.NoError(t, err)
+	assert.Equal(t, "1", string(value))
+}
+
+func TestSpringsDocumentsCanBePicked(t *testing.T) {
+	const text = "#---\nurl=dev\nsame=1\n# a rule:\n#---\nstill=first\n#---\nurl=prod\nsame=1\n!---\nlast=3\n"
+	for document, want := range []string{"dev", "prod", absent, absent} {
+		assertFields(t, SyntaxOf(v1alpha1.ProjectionItem{Key: "app.properties", Document: new(int32(document))}), text, map[string]string{"/url": want})
+	}
+	assertFields(t, Syntax{Format: v1alpha1.ItemFormatProperties, Document: 1}, text, map[string]string{"/still": "first"})
+	assertFields(t, asProperties, text, map[string]string{"/same": "1", "/last": "3", "/other": absent})
+}
+
+func TestAKeysNameChoosesItsReader(t *testing.T) {
+	for key, c := range map[string]struct{ text, pointer, want string }{
+		"a.jsonc":       {"{\"a\": 1 // one\n}\n", "/a", "1"},
+		"tsconfig.json": {"{/* one */ \"a\": 1.10,}\n", "/a", "1.10"},
+		"a.json5":       {"{b: +1, a: 1.10, // one\n 'c': 'é',\n} // end\n", "", `{"a":1.10,"b":"+1","c":"é"}`},
+		"a.yaml":        {"{\"a\": 1, b: 2}\n", "/b", "2"},
+		"b.YML":         {`u: ["http:\/\/a", 'x\/', y\/, "z\\/"]` + "\n", "/u", `["http://a","x\\/","y\\/","z\\/"]`},
+		"etc/my.cnf":    {"[mysqld]\nmax-connections = 5 # note\n", "/mysqld/max_connections", "5"},
+		"php.ini":       {"[PHP]\nlimit=128M;was 64M\n", "/PHP/limit", "128M"},
+		"setup.cfg":     {"[options]\nrequires =\n    a\n    b==1\n", "/options/requires", "\na\nb==1"},
+		".gitconfig":    {"[core]\n\teditor = \"C:\\\\Tools\"\n", "/core/editor", `C:\Tools`},
+		".editorconfig": {"root = true\n[*.[ch]]\nindent_size = 8\n", "/*.[ch]/indent_size", "8"},
+	} {
+		t.Run(key, func(t *testing.T) {
+			assertFields(t, SyntaxOf(v1alpha1.ProjectionItem{Key: key}), c.text, map[string]string{c.pointer: c.want})
 		})
 	}
 }

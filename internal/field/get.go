@@ -17,17 +17,19 @@ var unescape = strings.NewReplacer("~1", "/", "~0", "~")
 // aliases and merge keys. A name that its object gives twice is an error, and so is a
 // tag on the way to the field or within it, apart from YAML's core ones.
 func (d *Document) Get(pointer string) (value []byte, found bool, err error) {
-	d.steps = 0
+	if d.steps = 0; d.rivals != nil {
+		return d.agreed(pointer)
+	}
 	names := strings.Split(pointer, "/")
 	if names[0] != "" {
 		return nil, false, errors.New(`a JSON Pointer starts with "/"`)
 	}
 	node := d.root
-	for _, name := range names[1:] {
+	for level, name := range names[1:] {
 		if node == nil {
 			break
 		}
-		if node, err = d.child(node, unescape.Replace(name)); err != nil {
+		if node, err = d.child(node, unescape.Replace(name), level); err != nil {
 			return nil, false, err
 		}
 	}
@@ -48,7 +50,7 @@ func (d *Document) Get(pointer string) (value []byte, found bool, err error) {
 }
 
 // child returns nil if there is none of that name.
-func (d *Document) child(node *yaml.Node, name string) (*yaml.Node, error) {
+func (d *Document) child(node *yaml.Node, name string, level int) (*yaml.Node, error) {
 	if err := checkTag(node); err != nil {
 		return nil, err
 	}
@@ -58,7 +60,13 @@ func (d *Document) child(node *yaml.Node, name string) (*yaml.Node, error) {
 			return resolve(node.Content[i]), nil
 		}
 	case yaml.MappingNode:
-		members, err := d.members(node, func(n string) bool { return n == name }, 0)
+		wanted := func(n string) bool { return n == name }
+		if level < len(d.folds) && d.folds[level] != nil {
+			fold := d.folds[level]
+			folded := fold(name)
+			wanted = func(n string) bool { return fold(n) == folded }
+		}
+		members, err := d.members(node, wanted, 0)
 		if err != nil || len(members) == 0 {
 			return nil, err
 		}
@@ -133,6 +141,10 @@ func (d *Document) members(object *yaml.Node, wanted func(string) bool, depth in
 
 // tagUnreadable marks a scalar whose text says why it cannot be read.
 const tagUnreadable = "\xffunreadable"
+
+func newUnreadable(cause error) *yaml.Node {
+	return &yaml.Node{Kind: yaml.ScalarNode, Tag: tagUnreadable, Value: cause.Error()}
+}
 
 // checkTag refuses a node whose text is not its value, such as "!secret db_password".
 func checkTag(node *yaml.Node) error {

@@ -1,131 +1,152 @@
 package field
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	"gopkg.in/ini.v1"
+
+	"github.com/appstate-dev/appstate/apis/v1alpha1"
+	"github.com/appstate-dev/appstate/internal/textfile"
 )
 
-// iniOptions keep each name that is given twice, so that reading it is an error. A
-// backslash at the end of a line is most often that of a Windows path.
-var iniOptions = ini.LoadOptions{
-	IgnoreContinuation: true, IgnoreInlineComment: true, AllowNonUniqueSections: true,
-	AllowShadows: true, AllowDuplicateShadowValues: true, PreserveEmptyShadowValues: true,
+// A dialect of INI says what its entries are. Comment lines and sections are the same in all.
+type dialect struct {
+	// entry reads the entry that starts at the first of some lines.
+	entry func(lines []string) iniEntry
+	// foldSection and foldName give the same for two spellings of one name. They may be nil.
+	foldSection, foldName func(string) string
+	// finish may be nil. It gets the sections in their order.
+	finish func(sections []*iniSection)
 }
 
-var (
-	iniHeader   = regexp.MustCompile(`^\[\s*([^\]]*[^\]\s])\s*\]\s*(?:[;#].*)?$`)
-	iniBareName = regexp.MustCompile(`^([\w.-]+)(?:\s+[;#].*)?$`)
-	// iniAssignment has the name with its delimiter, and then the start of the value that
-	// cannot be a comment: what is in quotes, or the # of a colour.
-	iniAssignment = regexp.MustCompile(`^([^=:\["` + "`" + `][^=:]*[=:]|"[^"]+"\s*[=:])(\s*(?:""".*"""|"(?:[^"\\]|\\.)*"|"[^"]*"|'[^']*'|#\S))?`)
-	// iniUncommented has the rest of a value up to its comment. It passes over words in quotes.
-	iniUncommented = regexp.MustCompile(`^((?:[\s=,(](?:"(?:[^"\\]|\\.)*"|'[^']*')\B|.)*?)(?:\s[;#].*)?$`)
-	// iniEscapedQuotes has the inside of a quoted value with \" in it, which the library would leave in its quotes.
-	iniEscapedQuotes = regexp.MustCompile(`^\s*"((?:[^"\\]|\\.)*\\"(?:[^"\\]|\\.)*)"\s*$`)
-	// iniContinued matches a final backslash that cannot be that of a path.
-	iniContinued = regexp.MustCompile(`(\S\s+|,)\\$`)
-	// iniBlockQuote matches a value that the library would read on from, or cut short.
-	iniBlockQuote, iniWholeBlock = regexp.MustCompile("^\\s*(`|\"\"\")"), regexp.MustCompile(`^\s*""".*"""\s*$`)
-)
-
-// unreadableMark starts a value that stands for an error. No text has a NUL.
-const unreadableMark = "\x00"
-
-// parseINI puts the names before the first section at the top, beside the sections.
-func parseINI(text []byte) (*yaml.Node, error) {
-	plain, err := plainINI(string(text))
-	if err != nil {
-		return nil, fmt.Errorf("it is not valid INI: %w%s", err, advise(pasteMistakes, text))
-	}
-	file, err := ini.LoadSources(iniOptions, []byte(plain))
-	if err != nil {
-		return nil, fmt.Errorf("it is not valid INI: %.200q", err.Error())
-	}
-	root, sections := newObject(), map[string]*yaml.Node{}
-	for i, section := range file.Sections() {
-		object := root
-		if name := section.Name(); i > 0 {
-			if sections[name] == nil {
-				sections[name] = newObject()
-				addMember(root, name, sections[name])
-			}
-			object = sections[name]
-		}
-		for _, key := range section.Keys() {
-			for _, value := range key.ValueWithShadows() {
-				node := newString(value)
-				if cause, ok := strings.CutPrefix(value, unreadableMark); ok {
-					node.Tag, node.Value = tagUnreadable, cause
-				}
-				addMember(object, key.Name(), node)
-			}
-		}
-	}
-	return root, nil
+type iniEntry struct {
+	// name is empty if the line is no entry.
+	name, value string
+	// more counts the further lines that it takes.
+	more int
+	// fault completes "line 7", if the value cannot be read.
+	fault string
+	// appends makes it one more element of a list.
+	appends bool
 }
 
-// plainINI settles what the dialects of INI disagree on, which the library would guess at.
-// It takes out comments, and marks the values that cannot be read with certainty.
-func plainINI(text string) (string, error) {
-	var lines []string
-	// last is the index in lines of the section's latest name, or else -1.
-	number, last, lastName, lastIndent := 0, -1, "", 0
-	for raw := range strings.SplitSeq(text, "\n") {
-		number++
-		line, indent := strings.TrimSpace(raw), len(raw)-len(strings.TrimLeft(raw, " \t"))
+type iniSection struct {
+	name   string
+	object *yaml.Node
+	// values has each value under its folded name.
+	values map[string]*yaml.Node
+}
+
+// iniHeader lets a name have brackets, as the globs of .editorconfig do.
+var iniHeader = regexp.MustCompile(`^\[\s*(.*?\S)\s*\]\s*(?:[;#].*)?$`)
+
+func isINIComment(trimmed string) bool {
+	return strings.HasPrefix(trimmed, ";") || strings.HasPrefix(trimmed, "#")
+}
+
+// parseINI reads one dialect, or else all of them.
+func parseINI(lines []string, format v1alpha1.ItemFormat) (*Document, error) {
+	if d, named := dialects[format]; named {
+		return d.parse(lines)
+	}
+	all := &rivals{remedy: "set the item's format to the dialect of the program that reads this file"}
+	var failure error
+	for _, name := range slices.Sorted(maps.Keys(dialects)) {
+		document, err := dialects[name].parse(lines)
+		if failure = cmp.Or(failure, err); err == nil {
+			all.readings = append(all.readings, reading{string(name), document})
+		}
+	}
+	if all.readings == nil {
+		return nil, failure
+	}
+	return &Document{rivals: all}, nil
+}
+
+func folded(fold func(string) string, name string) string {
+	if fold == nil {
+		return name
+	}
+	return fold(name)
+}
+
+// parse puts the names before the first section at the top, beside the sections. It fails only if it can read no line.
+func (d dialect) parse(lines []string) (*Document, error) {
+	open := func(name string) *iniSection { return &iniSection{name, newObject(), map[string]*yaml.Node{}} }
+	top := open("")
+	var (
+		section, inOrder = top, []*iniSection{top}
+		sections         = map[string]*iniSection{}
+		failure          error
+		understood       bool
+	)
+	for i := 0; i < len(lines); i++ {
+		line := strings.TrimSpace(lines[i])
 		// MySQL's directives start with "!".
-		if line == "" || strings.ContainsAny(line[:1], ";#!") {
+		if line == "" || isINIComment(line) || line[0] == '!' {
 			continue
 		}
 		if header := iniHeader.FindStringSubmatch(line); header != nil {
-			lines, last = append(lines, "["+header[1]+"]"), -1
-			continue
+			id := folded(d.foldSection, header[1])
+			if sections[id] == nil {
+				sections[id] = open(header[1])
+				inOrder = append(inOrder, sections[id])
+				addChecked(top.object, header[1], sections[id].object, i+1)
+			}
+			section, understood = sections[id], true
+		} else if e := d.entry(lines[i:]); e.name != "" && line[0] != '[' {
+			section.add(e, folded(d.foldName, e.name), i+1)
+			i, understood = i+e.more, true
+		} else {
+			// Only a read of the whole section meets this member.
+			err := fmt.Errorf("line %d is neither [SECTION] nor NAME=VALUE%s", i+1, adviseOnLine(pasteMistakes, line))
+			section.object.Content, failure = append(section.object.Content, newUnreadable(err), newString("")), cmp.Or(failure, err)
+			if line[0] == '[' {
+				section = open("") // what follows is in no section that could be named
+			}
 		}
-		indented := last >= 0 && indent > lastIndent
-		if indented {
-			lines[last] = fmt.Sprintf("%s%sline %d is indented below its name, and may be part of its value: "+
-				"indent names alike, and keep a value on one line", lastName, unreadableMark, number)
-		}
-		name, value, ok := splitINILine(line)
-		switch {
-		case !ok && indented:
-			continue
-		case !ok:
-			return "", fmt.Errorf("line %d is neither [SECTION] nor NAME=VALUE", number)
-		case iniBlockQuote.MatchString(value) && !iniWholeBlock.MatchString(value):
-			value = fmt.Sprintf(`%sthe value at line %d opens with a backtick or three quotes: put it on one line, in double quotes`, unreadableMark, number)
-		case !strings.Contains(value, `\`):
-		case iniContinued.MatchString(value):
-			value = fmt.Sprintf("%sline %d ends in a backslash, so its value may go on: keep a value on one line", unreadableMark, number)
-		case iniEscapedQuotes.MatchString(value):
-			value = `"""` + strings.ReplaceAll(iniEscapedQuotes.FindStringSubmatch(value)[1], `\"`, `"`) + `"""`
-		}
-		if !indented {
-			last, lastName, lastIndent = len(lines), name, indent
-		}
-		lines = append(lines, name+value)
 	}
-	return strings.Join(lines, "\n"), nil
+	if !understood && failure != nil {
+		return nil, fmt.Errorf("it is not valid INI: %w", failure)
+	}
+	if d.finish != nil {
+		d.finish(inOrder)
+	}
+	return &Document{root: top.object, folds: []func(string) string{d.foldSection, d.foldName}}, nil
 }
 
-// splitINILine returns a name with its delimiter, and a value without its comment.
-func splitINILine(line string) (name, value string, ok bool) {
-	if bare := iniBareName.FindStringSubmatch(line); bare != nil {
-		return bare[1] + "=", "true", true
+// add lets the later of two entries win, as every dialect does that takes both.
+func (s *iniSection) add(e iniEntry, id string, line int) {
+	value := newString(e.value)
+	if !utf8.ValidString(e.value) {
+		value = newUnreadable(textfile.NotUTF8(line))
+	} else if e.fault != "" {
+		value = newUnreadable(fmt.Errorf("line %d %s", line, e.fault))
 	}
-	start := iniAssignment.FindStringSubmatch(line)
-	if start == nil {
-		return "", "", false
+	earlier := s.values[id]
+	if e.appends && earlier != nil && earlier.Kind == yaml.SequenceNode {
+		earlier.Content = append(earlier.Content, value)
+		return
+	} else if e.appends {
+		value = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{value}}
 	}
-	rest := line[len(start[0]):]
-	if strings.HasPrefix(rest, ";") && strings.HasSuffix(start[2], `"`) {
-		rest = ""
-	} else if strings.ContainsAny(rest, ";#") {
-		rest = iniUncommented.FindStringSubmatch(rest)[1]
+	if earlier != nil {
+		*earlier = *value
+		return
 	}
-	return start[1], start[2] + rest, true
+	s.values[id] = value
+	addChecked(s.object, e.name, value, line)
+}
+
+// addChecked is addMember for a name that may be in another encoding.
+func addChecked(object *yaml.Node, name string, value *yaml.Node, line int) {
+	if addMember(object, name, value); !utf8.ValidString(name) {
+		object.Content[len(object.Content)-2] = newUnreadable(textfile.NotUTF8(line))
+	}
 }

@@ -19,7 +19,7 @@ var (
 	jsonMistakes = []mistake{
 		{regexp.MustCompile(`,\s*[\]}]$`), "remove the comma before the closing bracket"},
 		{regexp.MustCompile("(?m)^`$"), fence.advice},
-		{regexp.MustCompile(`/$`), "JSON has no comments; only an item with format: JSON allows them"},
+		{regexp.MustCompile(`/$`), "JSON has no comments; name the key .json, or set format: JSON"},
 	}
 	fence         = mistake{regexp.MustCompile("(?m)^```"), "remove the Markdown fence"}
 	pasteMistakes = []mistake{
@@ -27,8 +27,7 @@ var (
 		{regexp.MustCompile(`(?m)(^ *|= *)[“”„‘’]`), "replace the curly quotes with straight ones"},
 		{regexp.MustCompile(`(?m)(^ *|=)\x{a0}|\x{a0}=`), "replace the no-break space with a plain one"},
 	}
-	propertiesMistakes = []mistake{{regexp.MustCompile(`(?m)^[^#!\n].*[^\\]\\u[[:xdigit:]]{0,3}([^[:xdigit:]]|$)`), `write a backslash as \\`}}
-	yamlMistakes       = []mistake{
+	yamlMistakes = []mistake{
 		fence,
 		{regexp.MustCompile(`(?m)^ *\t`), "indent with spaces, not tabs"},
 		{regexp.MustCompile(`(?m)(^[ -]*|:)\x{a0}`), "replace the no-break space with a plain one"},
@@ -43,6 +42,16 @@ func advise(mistakes []mistake, text []byte) string {
 	for _, m := range mistakes {
 		if at := m.pattern.FindIndex(text); at != nil {
 			return fmt.Sprintf(" (line %d: %s)", lineAt(text, at[0]), m.advice)
+		}
+	}
+	return ""
+}
+
+// adviseOnLine is advise for a message that names the line already.
+func adviseOnLine(mistakes []mistake, line string) string {
+	for _, m := range mistakes {
+		if m.pattern.MatchString(line) {
+			return ": " + m.advice
 		}
 	}
 	return ""

@@ -39,7 +39,7 @@ func (s *source) Read(buffer []byte) (int, error) {
 	n, err := s.Reader.Read(buffer[:min(len(buffer), s.allowed)])
 	s.lines, s.allowed = s.lines+bytes.Count(buffer[:n], []byte("\n")), s.allowed-n
 	if errors.Is(err, encoding.ErrInvalidUTF8) {
-		err = fmt.Errorf("line %d is not UTF-8 text: save the file as UTF-8", s.lines+1)
+		err = textfile.NotUTF8(s.lines + 1)
 	}
 	return n, err
 }

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -74,7 +75,7 @@ func Witness(all locks.Sessions) (witness *locks.Session) {
 
 // OutageAfter is how much later than expected an answer must come to show that the API server was
 // away. The time until then does not count against a Consul session with this lease.
-func OutageAfter(lease time.Duration) time.Duration { return max(lease/4, time.Second) }
+func OutageAfter(lease time.Duration) time.Duration { return max(lease/4, time.Second/2) }
 
 // Interval returns the time between looks, or zero if no session can die.
 func (c *Census) Interval(all locks.Sessions) time.Duration {
@@ -103,9 +104,12 @@ func (c *Census) Look(ctx context.Context, all locks.Sessions) (err error) {
 	if c.renewed = false; witness == nil {
 		return nil
 	}
-	defer func() { c.looked, c.failure = time.Now(), err }()
-
 	asked, before := time.Now(), c.seen[witness.ID]
+	defer func() {
+		if c.looked, c.failure = time.Now(), err; err == nil && time.Since(asked) > OutageAfter(witness.Duration()) {
+			c.failure = errGap
+		}
+	}()
 	reply, err := c.heartbeats.Named(format.HeartbeatName(c.heartbeats.Name(), witness.ID)).Get(ctx)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err
@@ -126,27 +130,51 @@ func (c *Census) Look(ctx context.Context, all locks.Sessions) (err error) {
 }
 
 // Skip leaves out a look that is due.
-func (c *Census) Skip() { c.looked, c.failure = time.Now(), errSkipped }
+func (c *Census) Skip() { c.looked, c.failure = time.Now(), errGap }
 
-var errSkipped = errors.New("skipped")
+// errGap means that an outage may have gone unseen.
+var errGap = errors.New("the heartbeats were not followed")
 
-// LookAtAll reads every heartbeat. It is for a caller who looks only once.
-func (c *Census) LookAtAll(ctx context.Context, all locks.Sessions) error {
-	if Witness(all) == nil {
-		return nil
+// LookOnce is for a newcomer, who goes by stamps. A witness that has none says nothing of the others.
+func (c *Census) LookOnce(ctx context.Context, all locks.Sessions) error {
+	witness := Witness(all)
+	if err := c.Look(ctx, all); err != nil || witness == nil || !c.seen[witness.ID].Written.IsZero() {
+		return err
+	} else if slices.ContainsFunc(all.Open, func(s locks.Session) bool { return s.Consul == nil && c.seen[s.ID] == nil }) {
+		return c.list(ctx, all, witness)
 	}
-	return c.list(ctx, all, nil)
+	return nil
+}
+
+// Overdue returns the sessions that have not been renewed within their lease, by one reading of
+// the server's clock. That is for showing to people.
+func Overdue(ctx context.Context, appState *kube.Client, all locks.Sessions) (overdue map[string]bool, _ error) {
+	if Witness(all) == nil {
+		return nil, nil
+	}
+	c := New(appState, Prompt)
+	err := c.list(ctx, all, nil)
+	overdue = map[string]bool{}
+	for id, seen := range c.seen {
+		if seen.age >= all.Get(id).Duration() {
+			overdue[id] = true
+		}
+	}
+	return overdue, err
 }
 
 func (c *Census) forget(all locks.Sessions, which func(*locks.Session) bool) {
 	maps.DeleteFunc(c.seen, func(id string, _ *sighting) bool { return which(all.Get(id)) })
 }
 
-// hasMoreToLearn reports whether a heartbeat has not been seen yet, or may have stood still for its lease by now.
+// hasMoreToLearn reports whether a heartbeat has not been seen yet, or may have stood still for long enough by now.
 func (c *Census) hasMoreToLearn(all locks.Sessions, witness *locks.Session) bool {
 	for i := range all.Open {
 		s := &all.Open[i]
-		if seen := c.seen[s.ID]; s != witness && !s.IsEndless() && (seen == nil || !c.stoodStill(s) && time.Since(seen.since) >= s.Duration()) {
+		seen := c.seen[s.ID]
+		if s == witness || s.IsEndless() || c.stoodStill(s) {
+			continue
+		} else if seen == nil || time.Since(seen.since) >= s.Duration() || seen.isSuspect(s) && time.Since(seen.since) >= s.Duration()/2 {
 			return true
 		}
 	}
@@ -184,7 +212,9 @@ func (c *Census) note(s *locks.Session, heartbeat format.Heartbeat, asked time.T
 		heartbeat.Written = format.WriteTime{} // it may be old because of an outage
 	}
 	next := &sighting{Heartbeat: heartbeat, since: time.Now()}
-	if c.seen[s.ID] = next; last == nil {
+	if c.seen[s.ID] = next; heartbeat.ResourceVersion == "" {
+		next.age = s.Duration() + format.ClockTolerance // it can never be renewed
+	} else if last == nil {
 		next.age = heartbeat.Written.Age(c.date)
 	}
 	return next
@@ -198,16 +228,28 @@ func (c *Census) stoodStill(s *locks.Session) bool {
 // SawRenewal reports whether the last look showed that some session lives.
 func (c *Census) SawRenewal() bool { return c.renewed }
 
-// Dead returns the sessions that have not been renewed for their lease. That is for showing: it
-// takes the word of the server's clock, with no margin.
-func (c *Census) Dead(all locks.Sessions) (dead map[string]bool) {
-	dead = map[string]bool{}
+// isDead takes a stamp's word only with a margin, or once a live session would have been renewed.
+func (seen *sighting) isDead(s *locks.Session) bool {
+	silence := seen.age + seen.still
+	return silence >= s.Duration()+format.ClockTolerance || silence >= s.Duration() && seen.still >= s.Duration()/2
+}
+
+func (seen *sighting) isSuspect(s *locks.Session) bool {
+	return seen.age >= s.Duration() && !seen.isDead(s)
+}
+
+// Dead returns the sessions to leave out of what is shown. It is not settled while some that seemed
+// dead at first sight may prove to live, which takes half a lease, and a minute at most.
+func (c *Census) Dead(all locks.Sessions) (dead map[string]bool, settled bool) {
+	dead, settled = map[string]bool{}, true
 	for id, seen := range c.seen {
-		if s := all.Get(id); s != nil && seen.age+seen.still >= s.Duration() {
+		if s := all.Get(id); s != nil && seen.isDead(s) {
 			dead[id] = true
+		} else if s != nil && seen.isSuspect(s) && c.failure == nil && time.Since(seen.since) < format.ClockTolerance {
+			settled = false
 		}
 	}
-	return dead
+	return dead, settled
 }
 
 // Expired returns the sessions that may be ended, each on the condition that its heartbeat still has

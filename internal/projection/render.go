@@ -248,7 +248,7 @@ func (r *Renderer) originOf(ctx context.Context, item v1alpha1.ProjectionItem) (
 	if from.exists {
 		// The nonce completes the fence, which is for the leader alone to hold.
 		record := *leader
-		record.Nonce, record.Guard = "", ""
+		record.Nonce, record.Guard, record.Patches = "", "", 0
 		from.value, _ = json.Marshal(record) // strings and numbers always encode
 	}
 	return from, nil

@@ -18,6 +18,8 @@ func (r *Renderer) value(ctx context.Context, key string) ([]byte, bool, error) 
 		if _, err := r.typed(ctx, key, value); err != nil {
 			return nil, false, err
 		}
+		// A variable that ended in a newline would be no number.
+		value = r.source.Types().Trimmed(key, value)
 	}
 	return value, found, err
 }

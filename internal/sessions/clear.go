@@ -53,6 +53,8 @@ func Watch(e *engine.Engine, log logr.Logger) {
 }
 
 func (c *clearer) run(ctx context.Context) {
+	// A store that is closed again at once could delete a heartbeat, and leave its session.
+	c.census.Skip()
 	var (
 		last string
 		due  <-chan time.Time
@@ -125,17 +127,18 @@ func (c *clearer) welcome(ctx context.Context, identity string) {
 			}
 		}
 	}
-	if c.api.engine.Reapers.Load() == 0 && c.census.Look(ctx, c.sessions()) == nil {
+	if c.api.engine.Reapers.Load() == 0 && c.census.LookOnce(ctx, c.sessions()) == nil {
 		_ = c.endExpired(ctx)
 	}
 }
 
-// awaitRoom is for a newcomer who has found the sessions at their limit. It reports true once
+// awaitRoom is for a newcomer who has found these sessions at their limit. It reports true once
 // some have ended, and false as soon as one is seen to live, since that one ends the dead.
-func (c *clearer) awaitRoom(ctx context.Context) bool {
-	full := c.sessions()
+func (c *clearer) awaitRoom(ctx context.Context, full locks.Sessions) bool {
 	witness := liveness.Witness(full)
-	if witness == nil || witness.Duration() > maxRoomWait {
+	if len(c.sessions().Open) < len(full.Open) {
+		return true
+	} else if witness == nil || witness.Duration() > maxRoomWait {
 		return false
 	}
 	for end := time.Now().Add(2 * witness.Duration()); time.Now().Before(end) && waiting.Sleep(ctx, min(roomPoll, c.census.Interval(full))); {

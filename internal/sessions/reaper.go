@@ -91,6 +91,9 @@ func (r *reaper) pass(ctx context.Context, all locks.Sessions) (next time.Time) 
 		}
 	}
 	r.addProbes(all, wanted)
+	if r.self != "" {
+		maps.DeleteFunc(wanted, func(id string, _ bool) bool { return all.Get(id).IsEndless() })
+	}
 	next = waiting.Earliest(next, r.monitor.follow(ctx, all, wanted))
 
 	for id := range wanted {

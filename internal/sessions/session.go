@@ -59,9 +59,11 @@ func Open(ctx context.Context, e *engine.Engine, identity string, timing lease.T
 	}
 	dead := newClearer(api, log)
 	dead.welcome(ctx, identity)
-	s, _, err := open(ctx, api, locks.Session{Identity: identity}, timing, log)
-	for errors.Is(err, locks.ErrSessionsFull) && dead.awaitRoom(ctx) {
+	var s *Session
+	for again := true; again; {
+		before := dead.sessions()
 		s, _, err = open(ctx, api, locks.Session{Identity: identity}, timing, log)
+		again = errors.Is(err, locks.ErrSessionsFull) && dead.awaitRoom(ctx, before)
 	}
 	if err != nil {
 		return nil, err

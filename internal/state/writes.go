@@ -11,6 +11,7 @@ import (
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/locks"
 	"github.com/appstate-dev/appstate/internal/outcome"
+	"github.com/appstate-dev/appstate/internal/textfile"
 )
 
 // This file has the writes that users ask for. One that fails has changed nothing.
@@ -137,7 +138,7 @@ func (d *Draft) Increment(key string, by int64, ttl *time.Duration) (n int64, er
 
 // ParseInt reads a counter. It keeps the stored value out of its error, as strconv would not.
 func ParseInt(text string) (int64, error) {
-	n, err := strconv.ParseInt(text, 10, 64)
+	n, err := strconv.ParseInt(textfile.TrimNewline(text), 10, 64)
 	if err != nil {
 		return 0, errors.New("the value is not a decimal 64-bit integer")
 	}

@@ -19,7 +19,14 @@ import (
 // Decode returns the text of a file in UTF-8, or in UTF-16 with a byte-order mark, as
 // Windows PowerShell redirects output. It drops the mark. It never guesses or
 // replaces a character: an error names the line that is in another encoding.
-func Decode(content []byte) (string, error) {
+func Decode(content []byte) (string, error) { return decode(content, utf8.ValidString) }
+
+// DecodeLeniently is [Decode], but leaves bytes that are not UTF-8 as they are.
+func DecodeLeniently(content []byte) (string, error) {
+	return decode(content, func(string) bool { return true })
+}
+
+func decode(content []byte, valid func(line string) bool) (string, error) {
 	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
 	text := string(decoded)
 	if err != nil || strings.Contains(text, "\ufffd") && !encodes(content, text) {
@@ -27,11 +34,16 @@ func Decode(content []byte) (string, error) {
 	}
 	number := 0
 	for line := range strings.Lines(text) {
-		if number++; !utf8.ValidString(line) || strings.Contains(line, "\x00") {
-			return "", fmt.Errorf("line %d is not UTF-8 text: save the file as UTF-8", number)
+		if number++; !valid(line) || strings.Contains(line, "\x00") {
+			return "", NotUTF8(number)
 		}
 	}
 	return strings.TrimLeft(text, "\ufeff"), nil
+}
+
+// NotUTF8 returns the error for a line in another encoding.
+func NotUTF8(line int) error {
+	return fmt.Errorf("line %d is not UTF-8 text: save the file as UTF-8", line)
 }
 
 // NewReader is [Decode] as a stream. It fails with [encoding.ErrInvalidUTF8] at text in another encoding.
@@ -47,4 +59,12 @@ func encodes(content []byte, text string) bool {
 	little, _ := binary.Append(nil, binary.LittleEndian, units)
 	big, _ := binary.Append(nil, binary.BigEndian, units)
 	return slices.Contains([]string{text, marked, string(little), string(big)}, string(content))
+}
+
+// TrimNewline drops one final LF or CRLF.
+func TrimNewline(text string) string {
+	if line, ended := strings.CutSuffix(text, "\n"); ended {
+		return strings.TrimSuffix(line, "\r")
+	}
+	return text
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/internal/field"
+	"github.com/appstate-dev/appstate/internal/textfile"
 )
 
 // The limits of scalars keep them clear of overflow, on which the API server could not name the key.
@@ -39,9 +40,17 @@ var documents = map[v1alpha1.ValueType]func(value []byte) ([]byte, error){
 	v1alpha1.ValueTypeJSON: field.FromJSON, v1alpha1.ValueTypeYAML: field.FromYAML,
 }
 
+// trim returns a value without its final newline, as echo and editors leave one, if its type is a scalar but String.
+func trim(t v1alpha1.ValueType, value string) string {
+	if t == "" || t == v1alpha1.ValueTypeString || scalars[t] == nil {
+		return value
+	}
+	return textfile.TrimNewline(value)
+}
+
 // checkText applies enum and pattern.
 func checkText(t v1alpha1.KeyType, value string, meter Meter) error {
-	if t.Enum != nil && !slices.Contains(t.Enum, value) {
+	if value = trim(t.Type, value); t.Enum != nil && !slices.Contains(t.Enum, value) {
 		return refusef("spec.types allows only %q", t.Enum)
 	}
 	if t.Pattern == "" {
@@ -66,7 +75,7 @@ func checkText(t v1alpha1.KeyType, value string, meter Meter) error {
 // parse applies type, and the rules that go with it. It returns the value as JSON, or nil for a string.
 func parse(t v1alpha1.KeyType, value string, meter Meter) ([]byte, error) {
 	if parseScalar := scalars[t.Type]; parseScalar != nil {
-		return parseScalar(t, value)
+		return parseScalar(t, trim(t.Type, value))
 	}
 	switch {
 	case documents[t.Type] == nil:

@@ -5,6 +5,7 @@
 package valuetype
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -109,6 +110,16 @@ func (ts Types) JSON(key, value string, meter Meter) (first []byte, _ error) {
 		}
 	}
 	return first, nil
+}
+
+// Trimmed returns a valid value without its final newline, if an entry makes it a scalar other than a string.
+func (ts Types) Trimmed(key string, value []byte) []byte {
+	for _, t := range ts {
+		if bytes.HasSuffix(value, []byte("\n")) && trim(t.Type, "\n") == "" && Matches(t.Key, key) {
+			return []byte(trim(t.Type, string(value)))
+		}
+	}
+	return value
 }
 
 // Validate returns a [Refusal] for the first entry that cannot be used. The API server refuses

@@ -56,31 +56,28 @@ func toLua(vm *lua.LState, value any) lua.LValue {
 	return table
 }
 
-func TestArgoHealthInsistsOnTheGenerationOnlyWhereGitAloneWrites(t *testing.T) {
+func TestArgoHealthTakesAnOlderStatusOnlyAfterTheLibrarysWrites(t *testing.T) {
 	t.Parallel()
 	const (
-		ready    = `status: {conditions: [{type: Ready, status: "True", observedGeneration: 2}]}`
-		retrying = `status: {conditions: [{type: Ready, status: "False", observedGeneration: 2}]}`
-		stalled  = `status: {conditions: [{type: Stalled, status: "True"}, {type: Ready, status: "False", observedGeneration: 2}]}`
-		current  = `metadata: {generation: 2}, data: {}, `
-		behind   = `metadata: {generation: 3}, `
+		ready    = `status: {observedWrites: 5, conditions: [{type: Ready, status: "True", observedGeneration: 9}]}`
+		retrying = `status: {conditions: [{type: Ready, status: "False", observedGeneration: 9}]}`
+		stalled  = `status: {observedWrites: 5, conditions: [{type: Stalled, status: "True"}, {type: Ready, status: "False", observedGeneration: 9}]}`
+		current  = `metadata: {generation: 9}, `
+		behind   = `metadata: {generation: 11}, data: {k: v}, `
 	)
 	for object, want := range map[string]string{
-		current:                                         "Progressing",
-		current + `status: {}`:                          "Progressing",
-		current + ready:                                 "Healthy",
-		current + retrying:                              "Progressing",
-		current + stalled:                               "Degraded",
-		behind + ready:                                  "Progressing",
-		behind + `data: {}, ` + ready:                   "Progressing",
-		behind + `data: {}, ` + stalled:                 "Progressing",
-		behind + `data: {k: v}`:                         "Progressing",
-		behind + `data: {k: v}, ` + ready:               "Healthy",
-		behind + `data: {k: v}, ` + stalled:             "Degraded",
-		behind + `binaryData: {k: /w==}, ` + ready:      "Healthy",
-		behind + `extensions: {commits: 1}, ` + ready:   "Healthy",
-		behind + `leader: {term: 1}, ` + ready:          "Healthy",
-		`metadata: {generation: 1}, data: {}, ` + ready: "Progressing",
+		current:                "Progressing",
+		current + `status: {}`: "Progressing",
+		current + ready:        "Healthy",
+		current + retrying:     "Progressing",
+		current + stalled:      "Degraded",
+		behind + ready:         "Progressing",
+		behind + `ledger: {sequence: 6}, ` + ready:                       "Progressing",
+		behind + `ledger: {sequence: 6}, ` + stalled:                     "Progressing",
+		behind + `ledger: {sequence: 7}, ` + ready:                       "Healthy",
+		behind + `ledger: {sequence: 7}, ` + stalled:                     "Degraded",
+		behind + `ledger: {sequence: 6}, leader: {patches: 1}, ` + ready: "Healthy",
+		`metadata: {generation: 1}, ` + ready:                            "Progressing",
 	} {
 		status, _ := health(t, read(t, "config/argocd/health-patch.yaml"), "{"+object+"}")
 		assert.Equal(t, want, status, object)
@@ -91,7 +88,7 @@ func TestArgoHealthReadsWhatTheControllerWrites(t *testing.T) {
 	w := installed(t)
 	w.shell = w.with("ARGOCD_NAMESPACE=" + w.namespace)
 	w.run(`kubectl create configmap argocd-cm --from-literal other=setting`)
-	w.page("docs/gitops.md").run("argocd-cm")
+	w.page("docs/gitops.md").run("health-patch")
 	settings := w.run(`kubectl get configmap argocd-cm -o yaml`)
 	assert.Contains(t, settings, "other: setting")
 

@@ -25,6 +25,8 @@ const shippedImage = "appstate"
 var (
 	kubeconfig = flag.String("cluster", "", "the kubeconfig `file` of the cluster to test on")
 	image      = flag.String("image", shippedImage, "the `name` under which the cluster finds the image")
+	argocd     = flag.String("argocd", "", "the `path` of Argo CD's program")
+	redis      = flag.String("redis", "", "the `path` of redis-server, which Argo CD needs")
 	podNetwork = flag.Bool("pod-network", false, "whether this process can reach the addresses of pods")
 	helm3      = flag.String("helm3", "", "the `path` of Helm 3, which is named helm; Helm 4 is on PATH")
 

@@ -55,3 +55,34 @@ func TestApplyThatChangesADefaultAndTheTemplateRollsOnce(t *testing.T) {
 	w.await(`kubectl get events --field-selector reason=RollNotNeeded -o 'jsonpath={.items[*].involvedObject.name}'`, "web")
 	assert.Len(t, strings.Fields(w.run(`kubectl get replicasets -o name`)), 2)
 }
+
+func TestConsumersNamesThePodThatAStatefulSetWaitsFor(t *testing.T) {
+	w := installed(t)
+	w.apply(appState("db", `{defaults: {MODE: good}, projections: [{name: db, keys: [MODE]}]}`))
+	w.run("kubectl appstate wait db --timeout 2m")
+	w.apply(`apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: db, labels: {appstate.dev/rollout: "true"}}
+spec:
+  selector: {matchLabels: {app: db}}
+  template:
+    metadata: {labels: {app: db}}
+    spec:
+      terminationGracePeriodSeconds: 0
+      securityContext: {runAsNonRoot: true, runAsUser: 1000, seccompProfile: {type: RuntimeDefault}}
+      containers:
+      - name: app
+        image: busybox:1.37
+        command: [sleep, "3600"]
+        envFrom: [{configMapRef: {name: db}}]
+        readinessProbe: {exec: {command: [sh, -c, 'test $MODE != bad']}, periodSeconds: 1}
+        securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}`)
+	const mode = "kubectl exec db-0 -- sh -c 'echo $MODE'"
+	w.run("kubectl rollout status statefulset/db && kubectl appstate set db MODE=bad")
+	w.await(mode, "bad")
+	w.run("kubectl appstate set db MODE=mended")
+	remedy := w.await("kubectl appstate consumers db | grep -o 'kubectl delete [^`]*'", "kubectl delete .* pod db-0")
+	w.await("kubectl appstate doctor db || true", "(?s).*pod db-0.*")
+	w.run(remedy)
+	w.await(mode, "mended")
+}

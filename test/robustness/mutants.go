@@ -44,6 +44,9 @@ func (t *test) catch(ctx context.Context, trial trial) error {
 		return err
 	}
 	s := scenario{actors: libraryActors(program), faults: trial.faults}
+	if trial.mutant == mutant.NoSocketCheck {
+		s.length = 3 * traffic.Lease // no term lasts long enough for a checkpoint
+	}
 	for replays := 0; ; replays++ {
 		h, err := t.play(ctx, s)
 		// Clients stop when they miss a segment, which cuts the round short.

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -87,9 +86,15 @@ func (r *round) suffer(ctx context.Context) error {
 		}
 	}
 	if r.shortcuts {
-		if err := cmp.Or(r.restartLeaders(ctx, seeds), r.freezeAll(ctx, seeds)); err != nil {
+		if err := r.restartLeaders(ctx, seeds); err != nil {
+			return err
+		} else if err := r.freezeAll(ctx, seeds); err != nil {
 			return err
 		}
+	}
+	if r.length > 0 {
+		pause(ctx, r.length)
+		return nil
 	}
 	return cluster.Await(ctx, "every kind of write", r.covered)
 }

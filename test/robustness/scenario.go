@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/appstate-dev/appstate/test/robustness/traffic"
 )
@@ -19,6 +20,8 @@ type scenario struct {
 	outages, recreate bool
 	// shortcuts makes clients succeed dead ones without waiting, in both ways.
 	shortcuts bool
+	// length, unless it is 0, ends the round whatever its traffic has covered.
+	length time.Duration
 	settings
 }
 

@@ -123,6 +123,9 @@ var schemaYAML = typed.YAMLObject(`types:
     - name: leader
       type:
         scalar: string
+    - name: observedWrites
+      type:
+        scalar: numeric
     - name: packedSize
       type:
         scalar: string

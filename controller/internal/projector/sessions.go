@@ -101,7 +101,8 @@ func (d *deadSessions) Reconcile(ctx context.Context, request ctrl.Request) (ctr
 			c.looked, wait = time.Now(), max(c.Interval(all), minCensusInterval)
 		}
 	}
-	if d.record(name, c.Dead(all)) {
+	dead, settled := c.Dead(all)
+	if _, known := d.of(object); (known || settled) && d.record(name, dead) {
 		select {
 		case d.changed <- event.GenericEvent{Object: object}:
 		case <-ctx.Done():

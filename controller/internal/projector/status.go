@@ -58,6 +58,12 @@ func (p *pass) report(ctx context.Context, outcomes []outcome) (time.Duration, e
 		}
 	}
 	next := statusOf(before, p.state.Generation, outcomes, p.halt)
+	if ledger := p.state.Ledger; ledger != nil {
+		next.ObservedWrites = ledger.Sequence
+	}
+	if leader := p.state.Leader; leader != nil {
+		next.ObservedWrites += leader.Patches
+	}
 	if leader := p.state.Leader; p.leaderExpired {
 		next.ExpiredTerm = leader.Term
 	} else if leader != nil {

@@ -19,7 +19,7 @@ type importRun struct {
 	importer.Import
 
 	configMapName, exportPath, consulPath string
-	files, envFiles                       []string
+	files, envFiles, dotenvs              []string
 	asDefaults                            bool
 	output                                *outputFlag
 	// inNamespace is the namespace that the flags select, once the cluster is needed.
@@ -37,26 +37,26 @@ func (a *app) importCommand() *cobra.Command {
 		return engine.Of(handle), nil
 	}
 	cmd := &cobra.Command{
-		Use:   "import NAME",
+		Use:   "import [NAME]",
 		Short: "Fill an AppState from a ConfigMap, files, Consul or a backup",
 		Long: `Write the keys of a ConfigMap, files, env files and Consul to an AppState, all or none, and
 create it if there is none. A key that was written with another value stops the
 import unless --overwrite is given. --prune also deletes the keys that the sources
 lack. More than 16 MiB takes several transactions, of which the first prunes.
---from-export restores a backup.`,
+--from-export restores a backup, and without a NAME all that export --all has saved.`,
 		Example: `  kubectl appstate import shop --from-configmap shop-config --adopt --dry-run
   kubectl appstate import shop --from-env-file prod.env --from-file conf/
   kubectl appstate import shop --from-configmap shop-config --as-defaults > shop.yaml
   consul kv export | kubectl appstate import shop --from-consul -
   kubectl appstate import shop --from-export shop.json`,
-		Args:              arguments(1, 1),
+		Args:              arguments(0, 1),
 		ValidArgsFunction: a.completeName,
 		PreRunE: func(cmd *cobra.Command, args []string) error {
-			im.Name = args[0]
-			if err := im.checkFlags(); err != nil {
+			collectEagerly()
+			im.Name = optional(args, 0)
+			if err := im.checkFlags(len(args) > 0); err != nil || len(args) == 0 {
 				return err
 			}
-			collectEagerly()
 			err := im.readFiles()
 			a.allowTimeFor(cmd, im.Bytes())
 			return err
@@ -65,7 +65,8 @@ lack. More than 16 MiB takes several transactions, of which the first prunes.
 	flags := cmd.Flags()
 	flags.Var(onceFlag{&im.configMapName}, "from-configmap", "Take the keys of the ConfigMap with this `NAME`")
 	flags.StringArrayVar(&im.files, "from-file", nil, "Take a file, or each file in a directory, under its own name or as `[KEY=]PATH`")
-	flags.StringArrayVar(&im.envFiles, "from-env-file", nil, "Take the KEY=VALUE lines of the file at this `PATH`; - is standard input")
+	flags.StringArrayVar(&im.envFiles, "from-env-file", nil, "Take the KEY=VALUE lines of the file at this `PATH`, as kubectl does; - is standard input")
+	flags.StringArrayVar(&im.dotenvs, "from-dotenv", nil, "Take the variables of the file at this `PATH`, as Docker Compose does; - is standard input")
 	flags.Var(onceFlag{&im.consulPath}, "from-consul", "Take the output of consul kv export at this `PATH`, with its flags; - is standard input")
 	flags.Var(onceFlag{&im.exportPath}, "from-export", "Restore the output of export at this `PATH`; - is standard input")
 	flags.BoolVar(&im.Overwrite, "overwrite", false, "Replace keys that have another value")
@@ -74,7 +75,14 @@ lack. More than 16 MiB takes several transactions, of which the first prunes.
 	flags.BoolVar(&im.Adopt, "adopt", false, "Also make the ConfigMap a retained projection of its keys")
 	flags.BoolVar(&im.asDefaults, "as-defaults", false, "Write nothing, and print a manifest with the keys as spec.defaults")
 	im.output = addOutputFlag(cmd, formatYAML, formatJSON)
-	return a.bounded(cmd, func(ctx context.Context, _ []string) error { return im.run(ctx) })
+	a.addTimeoutFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return im.restoreAll(cmd)
+		}
+		return a.withTimeout(cmd.Context(), im.run)
+	}
+	return cmd
 }
 
 // onceFlag is a string that must not be given twice, since one source would be dropped.
@@ -91,11 +99,11 @@ func (f onceFlag) Set(text string) error {
 	return nil
 }
 
-func (im *importRun) checkFlags() error {
-	local := len(im.files)+len(im.envFiles) > 0 || im.consulPath != ""
+func (im *importRun) checkFlags(named bool) error {
+	local := len(im.files)+len(im.envFiles)+len(im.dotenvs) > 0 || im.consulPath != ""
 	switch {
 	case !local && im.configMapName == "" && im.exportPath == "":
-		return usagef("give --from-configmap, --from-file, --from-env-file, --from-consul or --from-export")
+		return usagef("give --from-configmap, --from-file, --from-env-file, --from-dotenv, --from-consul or --from-export")
 	case im.exportPath != "" && (local || im.configMapName != "" || im.asDefaults):
 		return usagef("--from-export goes with no other source, and not with --as-defaults")
 	case im.Adopt && (local || im.configMapName == ""):
@@ -104,6 +112,10 @@ func (im *importRun) checkFlags() error {
 		return usagef("--as-defaults writes nothing, so it takes neither --overwrite nor --prune")
 	case im.output.format != "" && !im.asDefaults:
 		return usagef("-o needs --as-defaults")
+	case !named && im.exportPath == "":
+		return usagef("give the NAME of the AppState: only --from-export can do without")
+	case !named:
+		return nil
 	}
 	return checkName(im.Name)
 }
@@ -120,13 +132,18 @@ func (im *importRun) readFiles() error {
 			return err
 		}
 	}
+	for _, path := range im.dotenvs {
+		if err := im.ReadDotenv(path); err != nil {
+			return err
+		}
+	}
 	if im.consulPath != "" {
 		return im.ReadConsul(im.consulPath)
 	}
 	if im.exportPath == "" {
 		return nil
 	}
-	return im.ReadExport(im.exportPath)
+	return im.readExport()
 }
 
 func (im *importRun) run(ctx context.Context) error {

@@ -65,11 +65,12 @@ waiter when they have stopped, or their sessions have ended.`,
 			return err
 		}
 		defer st.Close()
-		all, census := engine.Of(st).Snapshot().Object().Sessions, liveness.New(engine.Of(st).Server(), liveness.Prompt)
-		if err := census.LookAtAll(ctx, all); err != nil {
+		all := engine.Of(st).Snapshot().Object().Sessions
+		dead, err := liveness.Overdue(ctx, engine.Of(st).Server(), all)
+		if err != nil {
 			a.notef("warning: the dead are not marked: %v", err)
 		}
-		uses := usesOf(all, census.Dead(all))
+		uses := usesOf(all, dead)
 		switch {
 		case output.format != "":
 			return printDocument(a.Out, output.format, uses)

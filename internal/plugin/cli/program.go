@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"syscall"
 	"time"
 
@@ -20,6 +21,9 @@ import (
 type program struct {
 	args       []string
 	stopSignal signalFlag
+	// timeout bounds the wait for the first start, unless it is 0. begin reports whether that has come in time.
+	timeout time.Duration
+	begin   func() bool
 	// signals are on their way to the program.
 	signals chan os.Signal
 }
@@ -40,6 +44,7 @@ type holding struct {
 func addProgram(cmd *cobra.Command) *program {
 	p := &program{signals: make(chan os.Signal, 64), stopSignal: signalFlag{"SIGTERM", syscall.SIGTERM}}
 	cmd.Flags().Var(&p.stopSignal, "stop-signal", "The signal that asks CMD to end, such as its image's STOPSIGNAL")
+	cmd.Flags().DurationVar(&p.timeout, "timeout", 0, "Exit with 4 if CMD has not started within this time; 0 means for ever")
 	return p
 }
 
@@ -60,14 +65,21 @@ func (f *signalFlag) Set(text string) (err error) {
 
 // setArgs checks the program now, or a standby would fail only when its turn came.
 func (p *program) setArgs(args []string) error {
-	p.args = args
+	if p.args = args; p.timeout < 0 {
+		return usagef("--timeout must not be negative")
+	}
 	return supervise.Check(args[0])
 }
 
-// takeSignals catches signals for the program from now on, and reaps orphans. A signal that
-// terminates also ends the returned context, with the exit code of a standby as its cause.
+// takeSignals catches signals for the program from now on, and reaps orphans. The timeout, or a signal
+// that terminates, also ends the returned context, with the exit code of a standby as its cause.
 func (p *program) takeSignals(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, quit := context.WithCancelCause(ctx)
+	if p.begin = func() bool { return true }; p.timeout > 0 {
+		p.begin = sync.OnceValue(time.AfterFunc(p.timeout, func() {
+			quit(failf(exitConditionFailed, "%s was not run, since its turn did not come within %v", p.args[0], p.timeout))
+		}).Stop)
+	}
 	caught := make(chan os.Signal, cap(p.signals))
 	supervise.Notify(caught)
 	supervise.ReapOrphans()
@@ -85,7 +97,7 @@ func (p *program) takeSignals(ctx context.Context) (context.Context, context.Can
 	return ctx, func() { quit(nil) }
 }
 
-// signalled reports whether a signal has ended a context that comes from takeSignals.
+// signalled reports whether a signal or the timeout has ended a context that comes from takeSignals.
 func signalled(ctx context.Context) bool { return errors.As(context.Cause(ctx), new(*failure)) }
 
 // orSignal replaces the error of a wait that a signal has ended by that signal's exit code,
@@ -107,6 +119,9 @@ func (p *program) run(ctx context.Context, h holding) (int, error) {
 	// Earlier signals are dropped. One that terminates has ended ctx first.
 	for len(p.signals) > 0 {
 		<-p.signals
+	}
+	if !p.begin() {
+		<-ctx.Done()
 	}
 	if err := ctx.Err(); err != nil {
 		return 0, err

@@ -13,10 +13,16 @@ const clearLine = "\r\x1b[K"
 // showProgress says how far a large transfer has come, in a line that the next message
 // replaces. It says nothing unless standard error is a terminal.
 func (a *app) showProgress(what string, done, total int) {
-	if file, ok := a.ErrOut.(*os.File); ok && total >= 1<<20 && term.IsTerminal(int(file.Fd())) {
+	if total >= 1<<20 && a.isWatched() {
 		a.progressShown.Store(true)
 		fmt.Fprintf(a.ErrOut, "%s%s: %.1f of %.1f MiB", clearLine, what, float64(done)/(1<<20), float64(total)/(1<<20))
 	}
+}
+
+// isWatched reports whether standard error is a terminal.
+func (a *app) isWatched() bool {
+	file, ok := a.ErrOut.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 func (a *app) clearProgress() {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -70,6 +71,7 @@ Exit codes: 1 any other error, 2 usage, 3 not found, 4 condition failed,
 		SuggestionsMinimumDistance: 2,
 		CompletionOptions:          cobra.CompletionOptions{DisableDefaultCmd: true},
 		Args:                       refuseUnknownCommand,
+		PersistentPreRun:           acceptResourceName,
 		RunE:                       func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	root.SetIn(a.In)
@@ -80,35 +82,62 @@ Exit codes: 1 any other error, 2 usage, 3 not found, 4 condition failed,
 	a.flags.AddFlags(root.PersistentFlags())
 	must(root.RegisterFlagCompletionFunc("namespace", a.completeNamespaces))
 
-	root.AddCommand(
-		a.getCommand(),
-		a.listCommand(),
-		a.setCommand(),
-		a.editCommand(),
-		a.deleteCommand(),
-		a.incrCommand(),
-		a.watchCommand(),
-		a.waitCommand(),
-		a.leadCommand(),
-		a.leaderCommand(),
-		a.lockCommand(),
-		a.locksCommand(),
-		a.syncCommand(),
-		a.serveCommand(),
-		a.importCommand(),
-		a.exportCommand(),
-		a.compactCommand(),
-		a.historyCommand(),
-		a.diffCommand(),
-		a.rollbackCommand(),
-		a.consumersCommand(),
-		a.checkCommand(),
-		a.doctorCommand(),
-		a.rbacCommand(),
-		a.copySelfCommand(),
-		a.versionCommand(),
-	)
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Keys:", []*cobra.Command{a.getCommand(), a.listCommand(), a.setCommand(), a.editCommand(), a.deleteCommand(), a.incrCommand(), a.watchCommand()}},
+		{"History:", []*cobra.Command{a.historyCommand(), a.diffCommand(), a.rollbackCommand()}},
+		{"Leaders and locks:", []*cobra.Command{a.leadCommand(), a.leaderCommand(), a.lockCommand(), a.locksCommand()}},
+		{"Pods:", []*cobra.Command{a.syncCommand(), a.serveCommand(), a.waitCommand(), a.consumersCommand(), a.rbacCommand(), a.copySelfCommand()}},
+		{"Moving and upkeep:", []*cobra.Command{a.importCommand(), a.exportCommand(), a.compactCommand(), a.checkCommand(), a.doctorCommand()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.title
+			root.AddCommand(cmd)
+		}
+	}
+	root.AddCommand(a.versionCommand(), &cobra.Command{
+		Use: "options", Short: "List the flags that every command takes, such as -n and --context", Args: arguments(0, 0),
+		RunE: func(*cobra.Command, []string) error {
+			_, err := fmt.Fprint(a.Out, root.PersistentFlags().FlagUsages())
+			return err
+		},
+	})
+	root.SetUsageTemplate(usageTemplate)
 	return a, root
+}
+
+// Help lists the commands in the order in which they were added.
+func init() { cobra.EnableCommandSorting = false }
+
+// usageTemplate leaves the flags of the connection to the command options, as kubectl does.
+const usageTemplate = `Usage:
+  {{if .HasParent}}{{.UseLine}}{{else}}{{.CommandPath}} COMMAND{{end}}
+{{if .HasExample}}
+Examples:
+{{.Example}}
+{{end}}{{range $group := .Groups}}
+{{.Title}}
+{{range $.Commands}}{{if eq .GroupID $group.ID}}  {{rpad .Name .NamePadding}} {{.Short}}
+{{end}}{{end}}{{end}}{{if .HasParent}}
+Flags:
+{{.LocalFlags.FlagUsages}}{{else}}
+Other:
+{{range .Commands}}{{if and (not .GroupID) (not .Hidden)}}  {{rpad .Name .NamePadding}} {{.Short}}
+{{end}}{{end}}{{end}}
+"kubectl appstate options" lists the flags that every command takes, such as -n.
+`
+
+// resourcePrefix matches what kubectl puts before a name, as in the output of get -o name.
+var resourcePrefix = regexp.MustCompile(`^(?i)appstates?((\.v1alpha1)?\.appstate\.dev)?/`)
+
+// acceptResourceName takes that out of the first argument, if that is a NAME.
+func acceptResourceName(cmd *cobra.Command, args []string) {
+	if len(args) > 0 && strings.Contains(cmd.Use, "NAME") {
+		args[0] = resourcePrefix.ReplaceAllString(args[0], "")
+	}
 }
 
 func refuseUnknownCommand(root *cobra.Command, args []string) error {

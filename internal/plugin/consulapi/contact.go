@@ -3,9 +3,9 @@ package consulapi
 import (
 	"context"
 	"net/http"
+	"slices"
 	"time"
 
-	"github.com/appstate-dev/appstate/internal/liveness"
 	"github.com/appstate-dev/appstate/internal/locks"
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
@@ -19,25 +19,27 @@ const (
 	ContactLimit = 5 * time.Second
 	// holdTimeout bounds how long a read waits for the API server.
 	holdTimeout = 30 * time.Second
+	minPatience = time.Second
 )
 
 var errNoContact = refuse(http.StatusInternalServerError, "no contact with the Kubernetes API server")
 
 func (s *server) contactLost() bool { return s.Store.Staleness() >= ContactLimit }
 
-// keepContact logs when contact ends and returns. It also asks the API server more often than the
-// store does by itself, if a session is too short for that.
+// keepContact logs when contact ends and returns. It also asks the API server whenever a deadline
+// draws near, so that only a real loss of contact lets one pass.
 func (s *server) keepContact(ctx context.Context) {
-	const tick = 250 * time.Millisecond
-	for lost := false; waiting.Sleep(ctx, tick); {
+	near := func(session locks.Session) bool {
+		at := stake{Session: &session}
+		return session.Consul != nil && !session.IsEndless() && time.Until(s.deadline(at)) <= at.patience()*3/4
+	}
+	for lost := false; waiting.Sleep(ctx, minPatience/4); {
 		if now := s.contactLost(); now && !lost {
 			s.Log.Warn("No contact with the API server, so requests are held")
 		} else if lost && !now {
 			s.Log.Info("In contact with the API server again")
 		}
-		lost = s.contactLost()
-		shortest := liveness.Witness(s.Store.Snapshot().Object().Sessions)
-		if shortest != nil && shortest.Consul != nil && shortest.Duration()/8 < Resync/2 && s.Store.Staleness()+tick >= shortest.Duration()/8 {
+		if lost = s.contactLost(); slices.ContainsFunc(s.Store.Snapshot().Object().Sessions.Open, near) {
 			asking, cancel := context.WithTimeout(ctx, ContactLimit)
 			_, _ = s.Store.Confirm(asking)
 			cancel()
@@ -52,18 +54,18 @@ type stake struct {
 	grace time.Duration
 }
 
-// deadline returns when the client must be told, unless the API server answers first. That leaves it
-// a quarter of the session's duration to give up.
+// patience is the least time without contact after which its client is told.
+func (at stake) patience() time.Duration { return max(at.Duration()/16, minPatience) }
+
+// deadline returns when the client must be told, unless the API server answers first. That leaves one
+// who renews in time a quarter of the session's duration to give up.
 func (s *server) deadline(at stake) time.Time {
-	confirmed, duration := time.Now().Add(-s.Store.Staleness()), at.Duration()
+	confirmed := time.Now().Add(-s.Store.Staleness())
 	renewed := s.lastRenewal(at.Session)
 	if renewed.IsZero() {
-		renewed = confirmed.Add(-duration / 2) // a client renews within its TTL
-	} else if confirmed.Sub(renewed) > duration/2 {
-		// This one has not, although it could have. So it has most likely gone.
-		return confirmed.Add(max(ContactLimit, duration/4))
+		renewed = confirmed.Add(-at.Duration() / 2) // a client renews within its TTL
 	}
-	return renewed.Add(duration*3/4 + at.grace)
+	return confirmed.Add(max(renewed.Sub(confirmed)+at.Duration()*3/4+at.grace, at.patience()))
 }
 
 func (s *server) lastRenewal(session *locks.Session) time.Time {
@@ -87,9 +89,8 @@ func (s *server) bound(parent context.Context, stakes []stake) (context.Context,
 	}
 	if len(stakes) > 0 {
 		go func() {
-			// A deadline can also move nearer, when a renewal turns out to be overdue.
 			for wait := remaining(); wait > 0; wait = remaining() {
-				if !waiting.Sleep(ctx, min(wait, ContactLimit)) {
+				if !waiting.Sleep(ctx, wait) {
 					return
 				}
 			}

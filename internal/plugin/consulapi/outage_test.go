@@ -190,3 +190,28 @@ func TestOnASharedServerASessionWithoutATTLLivesUntilItIsDestroyed(t *testing.T)
 		assert.Empty(t, other.get("lock").Session)
 	})
 }
+
+func TestAHolderThatRenewsLateOrReadsFromALaggingServerIsToldInTime(t *testing.T) {
+	for _, silence := range []time.Duration{0, 12 * time.Second, 18 * time.Second} {
+		simulate(t, func(t *testing.T, w world) {
+			cut, lagging, sound := w.sidecar(), w.sidecar(), w.sidecar()
+			rival, id := sound.session(`{"TTL":"24h"}`), cut.session(`{"TTL":"10s","LockDelay":"0s"}`)
+			time.Sleep(time.Second)
+			lagging.link.StallWatches()
+			cut.put("lock?acquire="+id, "")
+			before, direct := cut.block("/v1/kv/lock?")
+			behind := lagging.async(fmt.Sprint("GET /v1/kv/lock?index=", before.index))
+			lagging.awaitBlocked(1)
+			time.Sleep(max(silence-time.Second, 0))
+			cut.lose(faults.Hang)
+			if lagging.lose(faults.Hang); silence > 0 {
+				behind = direct // it has seen no renewal, and takes one within the TTL for granted
+			}
+			for !sound.acquires("lock", rival) {
+				time.Sleep(100 * time.Millisecond)
+			}
+			assert.Len(t, direct, 1, silence)
+			assert.Len(t, behind, 1, silence)
+		})
+	}
+}

@@ -156,10 +156,15 @@ func stakesIn(v view, o *state.Object) (stakes []stake) {
 func (r read) block(ctx context.Context, s *server) (err error) {
 	seen := s.Store.Snapshot()
 	if r.after > max(seen.Object().Index(), 1) {
-		// The client has been at a server that was ahead of this one.
-		if seen, err = s.refresh(ctx, state.Reads{}); err != nil {
+		// The client has been at a server that was ahead of this one, and may have a lock that this has yet to see.
+		catchingUp, cancel := context.WithTimeoutCause(ctx, ContactLimit, errNoContact)
+		defer cancel()
+		if seen, err = s.refresh(catchingUp, state.Reads{}); err != nil {
 			return err
 		}
+		var release context.CancelFunc
+		ctx, release = s.bound(ctx, stakesIn(r.view, seen.Object()))
+		defer release()
 		if r.after > max(seen.Object().Index(), 1) {
 			return nil // the index is from before a restore, or of an AppState that was deleted
 		}

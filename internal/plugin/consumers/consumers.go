@@ -83,7 +83,7 @@ func Find(ctx context.Context, o *objects.Client, name string, notef func(format
 		return nil, o.Fail("read", name, err)
 	}
 	renderer := projection.NewRenderer(source, nil, projection.Fields{})
-	owners := &workloads{client: o, notef: notef, known: map[string]*workload{}}
+	owners := &workloads{client: o, notef: notef, known: map[string]*workload{}, pods: pods.Items}
 	for _, spec := range state.Spec.Projections {
 		configMap, err := o.Core.ConfigMaps(o.Namespace).Get(ctx, spec.Name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {

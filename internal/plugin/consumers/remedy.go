@@ -34,6 +34,7 @@ type workloads struct {
 	client *objects.Client
 	notef  func(format string, args ...any)
 	known  map[string]*workload
+	pods   []corev1.Pod
 }
 
 // of returns nil for a pod of no Deployment, StatefulSet or DaemonSet.
@@ -53,7 +54,7 @@ func (ws *workloads) of(ctx context.Context, pod *corev1.Pod) (*workload, error)
 	}
 	w := &workload{name: kind + "/" + name}
 	ws.known[w.name] = w
-	err := w.read(ctx, ws.client, kind, name)
+	err := w.read(ctx, ws.client, kind, name, ws.pods)
 	if err == nil {
 		w.obstacle, err = obstacle(ctx, ws.client, &w.template.Spec)
 	}
@@ -65,7 +66,7 @@ func (ws *workloads) of(ctx context.Context, pod *corev1.Pod) (*workload, error)
 	return w, nil
 }
 
-func (w *workload) read(ctx context.Context, o *objects.Client, kind, name string) error {
+func (w *workload) read(ctx context.Context, o *objects.Client, kind, name string, pods []corev1.Pod) error {
 	const onDelete = "has the update strategy OnDelete: delete the pod"
 	switch kind {
 	case "deployment":
@@ -89,6 +90,8 @@ func (w *workload) read(ctx context.Context, o *objects.Client, kind, name strin
 			w.hindrance = onDelete
 		} else if r := update.RollingUpdate; r != nil && r.Partition != nil && *r.Partition > 0 {
 			w.hindrance = fmt.Sprintf("does not replace its first %d pods: lower spec.updateStrategy.rollingUpdate.partition", *r.Partition)
+		} else if pod := blocker(s, pods); pod != "" {
+			w.hindrance = fmt.Sprintf("waits for its pod %s, which is not ready and has not been replaced: `kubectl delete -n %s pod %[1]s`", pod, o.Namespace)
 		}
 	default:
 		d, err := o.Apps.DaemonSets(o.Namespace).Get(ctx, name, metav1.GetOptions{})
@@ -101,6 +104,18 @@ func (w *workload) read(ctx context.Context, o *objects.Client, kind, name strin
 		}
 	}
 	return nil
+}
+
+// blocker names a pod that keeps an ordered StatefulSet from rolling, which replaces none while one is not ready.
+func blocker(s *appsv1.StatefulSet, pods []corev1.Pod) string {
+	for _, pod := range pods {
+		ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
+		outdated := s.Status.UpdateRevision != "" && pod.Labels[appsv1.StatefulSetRevisionLabel] != s.Status.UpdateRevision
+		if s.Spec.PodManagementPolicy != appsv1.ParallelPodManagement && metav1.IsControlledBy(&pod, s) && outdated && !ready && pod.DeletionTimestamp == nil {
+			return pod.Name
+		}
+	}
+	return ""
 }
 
 func isStuck(c appsv1.DeploymentCondition) bool {

@@ -22,14 +22,13 @@ func (s *subject) checkSessions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	census := liveness.New(server, liveness.Prompt)
-	if err := census.LookAtAll(ctx, all); err != nil {
+	overdue, err := liveness.Overdue(ctx, server, all)
+	if err != nil {
 		return fmt.Errorf("read the sessions' heartbeats: %w", err)
 	}
-	dead := len(census.Dead(all))
-	if dead > 0 {
+	if dead := len(overdue); dead > 0 {
 		s.report(Warning, fmt.Sprintf("%d of its %d sessions are dead, and keep their locks and keys", dead, len(all.Open)),
-			fmt.Sprintf("the next replica that starts ends them, and so does `kubectl appstate lock -n %s %s clear -- true`", s.namespace, s.name))
+			fmt.Sprintf("the next replica that starts ends them, and so does `kubectl appstate lock -n %s %s clear -- sleep 30`", s.namespace, s.name))
 	} else if len(all.Open) > locks.MaxSessions*8/10 {
 		s.report(Warning, fmt.Sprintf("it has %d sessions, and the limit is %d", len(all.Open), locks.MaxSessions),
 			"open one session for each process, and destroy the Consul sessions that have no TTL and no client")

@@ -1,8 +1,9 @@
-// Package envfile reads the files that `kubectl create configmap --from-env-file` does.
+// Package envfile reads the files that `kubectl create configmap --from-env-file` does, and Docker Compose's.
 package envfile
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 
@@ -17,6 +18,8 @@ type File struct {
 	// Warnings name the lines that may not mean what their writer thinks.
 	Warnings []string
 }
+
+const orDotenv = "; --from-dotenv reads a file as Compose does"
 
 // Parse reads lines of KEY=VALUE. As with kubectl, a value is all that follows the
 // "=", quotes and spaces included, and a KEY alone takes its value from lookup. Beyond
@@ -40,7 +43,7 @@ func Parse(content []byte, lookup func(key string) (string, bool)) (*File, error
 		key, value, assigned := strings.Cut(withoutExport(line), "=")
 		switch {
 		case !isName(key) && assigned && isName(strings.TrimSpace(key)):
-			return nil, fmt.Errorf(`line %d: remove the space between %.80s and "="`, number, strings.TrimSpace(key))
+			return nil, fmt.Errorf(`line %d: remove the space between %.80s and "="`+orDotenv, number, strings.TrimSpace(key))
 		case !isName(key):
 			return nil, fmt.Errorf(`line %d is not KEY=VALUE, where KEY has letters, digits, "_", "-" and ".", and starts with no digit`, number)
 		case seen[key] != 0:
@@ -48,7 +51,7 @@ func Parse(content []byte, lookup func(key string) (string, bool)) (*File, error
 		}
 		if lines := linesInQuotes(value, text); lines > 0 {
 			return nil, fmt.Errorf("line %d: the quote that starts the value of %.80s is closed on line %d, but no value spans lines: "+
-				"put it on one line, or in a file of its own", number, key, number+lines)
+				"put it on one line, or in a file of its own"+orDotenv, number, key, number+lines)
 		}
 		warning := shellDifference(value)
 		if !assigned {
@@ -58,7 +61,7 @@ func Parse(content []byte, lookup func(key string) (string, bool)) (*File, error
 			}
 		}
 		if warning != "" {
-			file.Warnings = append(file.Warnings, fmt.Sprintf("line %d: %.80s %s", number, key, warning))
+			file.Warnings = append(file.Warnings, fmt.Sprintf("line %d: %.80s %s"+orDotenv, number, key, warning))
 		}
 		file.Values[key], seen[key] = value, number
 	}
@@ -102,11 +105,15 @@ func closingQuote(text string, quote byte) int {
 	return -1
 }
 
+var variable = regexp.MustCompile(`\$[{a-zA-Z_]`)
+
 // shellDifference says where a shell would read a value differently.
 func shellDifference(value string) string {
 	switch {
 	case strings.HasPrefix(value, `"`), strings.HasPrefix(value, "'"):
 		return "keeps its quotes, as with kubectl"
+	case variable.MatchString(value):
+		return "keeps its $NAME as it is, as with kubectl"
 	case strings.Contains(value, " #"), strings.Contains(value, "\t#"):
 		return `keeps the text after "#", as with kubectl`
 	case strings.TrimSpace(value) != value:

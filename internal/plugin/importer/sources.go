@@ -21,19 +21,10 @@ import (
 // ErrUnnamedStdin means that standard input was given as a file, without a key.
 var ErrUnnamedStdin = errors.New("standard input has no name: write --from-file KEY=-")
 
-// ReadExport reads a backup, which must be the only source.
-func (im *Import) ReadExport(path string) error {
-	file, err := im.Input.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if im.export, err = exportfile.Read(file); err != nil {
-		return fmt.Errorf("%s: %w", input.Describe(path), err)
-	}
+// UseExport takes a backup, which must be the only source.
+func (im *Import) UseExport(file *exportfile.File) {
 	// A backup may hold keys that only an outside writer could store, so they go unchecked.
-	im.values, im.attributes = joinValues(im.export.Data, im.export.BinaryData), im.export.Attributes
-	return nil
+	im.export, im.values, im.attributes = file, joinValues(file.Data, file.BinaryData), file.Attributes
 }
 
 // Bytes returns the length of the keys and values that have been read.
@@ -124,13 +115,24 @@ func (im *Import) readFile(key, path string) error {
 	return im.add(input.Describe(path), map[string]string{key: value})
 }
 
-// ReadEnvFile reads a file of KEY=VALUE lines.
+// ReadEnvFile reads a file of KEY=VALUE lines, as kubectl does.
 func (im *Import) ReadEnvFile(path string) error {
+	return im.readVariables(path, func(content []byte) (*envfile.File, error) { return envfile.Parse(content, os.LookupEnv) })
+}
+
+// ReadDotenv reads one as Compose does.
+func (im *Import) ReadDotenv(path string) error {
+	return im.readVariables(path, func(content []byte) (*envfile.File, error) {
+		return envfile.ParseDotenv(content, os.LookupEnv, input.MaxValueBytes)
+	})
+}
+
+func (im *Import) readVariables(path string, parse func([]byte) (*envfile.File, error)) error {
 	content, err := im.Input.Read(path, input.MaxEnvFileBytes)
 	if err != nil {
 		return err
 	}
-	file, err := envfile.Parse(content, os.LookupEnv)
+	file, err := parse(content)
 	if err != nil {
 		return fmt.Errorf("%s: %w", input.Describe(path), err)
 	}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	appsv1client "k8s.io/client-go/kubernetes/typed/apps/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
@@ -134,4 +135,20 @@ func (c *Client) patch(ctx context.Context, name string, body []byte, options me
 		return c.Fail("patch", name, err)
 	}
 	return nil
+}
+
+// Names lists the AppStates of a namespace, and fetches only their metadata.
+func Names(ctx context.Context, config *rest.Config, namespace string) (names []string, _ error) {
+	client, err := metadata.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	list, err := client.Resource(kube.AppStates).Namespace(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("list the AppStates in %s: %w", namespace, err)
+	}
+	for _, item := range list.Items {
+		names = append(names, item.Name)
+	}
+	return names, nil
 }

@@ -16,6 +16,9 @@ type AppStateStatusApplyConfiguration struct {
 	// conditions are Ready, and Stalled while a projection needs someone's help.
 	// Any other is a warning, and is present only while it is false.
 	Conditions []v1.ConditionApplyConfiguration `json:"conditions,omitempty"`
+	// observedWrites is ledger.sequence plus leader.patches at the observed generation. If that
+	// sum has since risen as much as the generation, only apps have written, and spec is the same.
+	ObservedWrites *int64 `json:"observedWrites,omitempty"`
 	// keys is the number of keys that have a value, defaults and packed keys included.
 	Keys *int32 `json:"keys,omitempty"`
 	// size is the rounded size of the object, such as 12Ki. The limit is 1.4 MiB.
@@ -54,6 +57,14 @@ func (b *AppStateStatusApplyConfiguration) WithConditions(values ...*v1.Conditio
 		}
 		b.Conditions = append(b.Conditions, *values[i])
 	}
+	return b
+}
+
+// WithObservedWrites sets the ObservedWrites field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ObservedWrites field is set to the value of the last call.
+func (b *AppStateStatusApplyConfiguration) WithObservedWrites(value int64) *AppStateStatusApplyConfiguration {
+	b.ObservedWrites = &value
 	return b
 }
 

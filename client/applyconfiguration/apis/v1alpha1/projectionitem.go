@@ -24,12 +24,12 @@ type ProjectionItemApplyConfiguration struct {
 	// projected as it was written, an object or a list as JSON. Without field the
 	// whole value is projected. At most 512 characters.
 	Field *string `json:"field,omitempty"`
-	// format is the syntax in which field reads the value: JSON (which may then have
-	// comments), YAML, TOML, Properties or INI. By default a key that ends in .toml,
-	// .properties or .ini has that format, and any other is strict JSON or YAML.
+	// format is the syntax in which field reads the value: JSON (which may have comments),
+	// JSON5, YAML, TOML, Properties, INI, or one of INI's dialects Python, PHP, Git, MySQL
+	// and GoINI. By default the key's name chooses, and else it is strict JSON or YAML.
 	Format *apisv1alpha1.ItemFormat `json:"format,omitempty"`
-	// document picks one of several YAML documents for field, counting from 0. Empty
-	// ones do not count. Without it, a second document is an error.
+	// document picks one of several documents for field, in YAML or in Spring's
+	// properties, counting from 0. Empty ones do not count.
 	Document *int32 `json:"document,omitempty"`
 	// required makes an absent key or field, or a prefix without keys, an error, and the
 	// ConfigMap keeps its last content. By default the item is left out, with a warning
