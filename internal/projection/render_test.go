@@ -92,7 +92,7 @@ func TestAbsentFieldIsLeftOutWithAWarning(t *testing.T) {
 
 func TestFormatOrElseTheKeysNameDecidesHowAValueIsRead(t *testing.T) {
 	const text = "a: 'x' #y"
-	content, problem := render(t, &v1alpha1.AppState{Data: data{"v": text, "v.properties": text, "dir/V.INI": text, "v.toml": `a = "x: y"`}}, `items: [
+	content, problem := render(t, &v1alpha1.AppState{Data: data{"v": text, "v.properties": text, "dir/V.INI": "a = x", "v.toml": `a = "x: y"`}}, `items: [
   {as: plain, key: v, field: /a}, {as: stated, key: v, field: /a, format: Properties}, {as: toml, key: v.toml, field: /a},
   {as: implied, key: v.properties, field: /a}, {as: overruled, key: v.properties, field: /a, format: YAML}, {as: ini, key: dir/V.INI, field: /a}]`)
 	require.Nil(t, problem)

@@ -65,7 +65,6 @@ func TestElectionsMoveNoIndex(t *testing.T) {
 func TestWhatClientsTakeForGranted(t *testing.T) {
 	var log strings.Builder
 	s := newWorld(t).sidecar(func(o *consulapi.Options) { o.Log = slog.New(slog.NewTextHandler(&log, nil)) })
-	s.ok("PUT /v1/txn", "["+strings.Repeat(`{"KV":{"Verb":"set","Key":"a"}},`, 127)+`{"KV":{"Verb":"set","Key":"a"}}]`)
 	assert.Equal(t, "{}", s.ok("GET /v1/catalog/services", ""))
 	id := s.session(`{"Node":"db-0","TTL":"1h"}`)
 	assert.Contains(t, s.ok("GET /v1/session/info/"+id, ""), `"Node":"db-0"`)

@@ -116,9 +116,9 @@ func TestWhatPassesALimitIsRefusedWithoutWaitingForTheRest(t *testing.T) {
 		assert.Equal(t, want, status, "%.80s", text)
 		conn.Close()
 	}
-	operations := strings.Repeat(`{"KV":{"Verb":"set","Key":"t"}},`, 63) + `{"KV":{"Verb":"get","Key":"t"}}`
+	operations := strings.Repeat(`{"KV":{"Verb":"set","Key":"t"}},`, 127) + `{"KV":{"Verb":"get","Key":"t"}}`
 	s.ok("PUT /v1/txn", "["+operations+"]")
-	s.refuses(http.StatusRequestEntityTooLarge, "the limit is 64", "PUT /v1/txn", "["+operations+",{}]")
+	s.refuses(http.StatusRequestEntityTooLarge, "the limit is 128", "PUT /v1/txn", "["+operations+",{}]")
 
 	s.put("a", strings.Repeat("x", limit))
 	s.put("b", strings.Repeat("x", limit))
