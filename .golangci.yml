@@ -17,7 +17,7 @@ linters:
   settings:
     depguard:
       rules:
-        # Imports point one way: docs/architecture.md has the picture.
+        # Imports point one way: docs/design/architecture.md has the picture.
         library:
           files: ["**/client/**", "**/internal/engine/**", "**/internal/lease/**", "**/internal/sessions/**", "!**/test/**", "!$test"]
           deny:

@@ -111,7 +111,7 @@ func TestUnrelatedObjectsNeverReachTheController(t *testing.T) {
 }
 
 func TestManualListsEveryFlag(t *testing.T) {
-	manual, err := os.ReadFile("../docs/projection.md")
+	manual, err := os.ReadFile("../docs/reference/controller.md")
 	require.NoError(t, err)
 	var usage strings.Builder
 	_, _ = parseFlags([]string{"-h"}, &usage)

@@ -13,7 +13,7 @@ const (
 )
 
 // Extensions is the state of packed keys, sessions, key attributes and receipts. Only the client
-// library writes it, and docs/format.md specifies it.
+// library writes it, and docs/design/format.md specifies it.
 //
 // +kubebuilder:validation:XValidation:rule="self.sequence >= oldSelf.sequence",message="the sequence must not fall: this is an old copy of the object",fieldPath=".sequence"
 // +kubebuilder:validation:XValidation:rule="self.tokens >= oldSelf.tokens",message="the counter must not fall, or tokens would repeat",fieldPath=".tokens"

@@ -1,6 +1,6 @@
 package v1alpha1
 
-// Ledger is the bookkeeping of the client library. docs/format.md specifies it.
+// Ledger is the bookkeeping of the client library. docs/design/format.md specifies it.
 //
 // +kubebuilder:validation:XValidation:rule="self.sequence >= oldSelf.sequence",message="the sequence must not fall: this is an old copy of the object",fieldPath=".sequence"
 type Ledger struct {

@@ -1,5 +1,5 @@
 // Command kubectl-appstate reads and writes AppStates, as a kubectl plugin and as a
-// program of its own in pods. docs/cli.md describes it.
+// program of its own in pods. docs/reference/cli.md describes it.
 package main
 
 import (

@@ -1,4 +1,4 @@
-# A patch for the ConfigMap argocd-cm. docs/gitops.md says how to use it.
+# A patch for the ConfigMap argocd-cm. docs/guides/gitops.md says how to use it.
 data:
   resource.customizations.health.appstate.dev_AppState: |
     local conditions = {}

@@ -44,7 +44,7 @@ func TestChangesOfTheCRDAreJudged(t *testing.T) {
 }
 
 func TestTheReferenceHasEveryKind(t *testing.T) {
-	page, err := os.ReadFile("../../docs/api.md")
+	page, err := os.ReadFile("../../docs/reference/api.md")
 	require.NoError(t, err)
 	paths, err := filepath.Glob("../../config/crd/appstate.dev_*.yaml")
 	require.NoError(t, err)
@@ -52,6 +52,6 @@ func TestTheReferenceHasEveryKind(t *testing.T) {
 	for _, path := range paths {
 		crd, err := readCRD(path)
 		require.NoError(t, err)
-		assert.True(t, strings.Contains(string(page), "\n#### "+crd.Spec.Names.Kind+"\n"), "docs/api.md lacks %s", crd.Spec.Names.Kind)
+		assert.True(t, strings.Contains(string(page), "\n#### "+crd.Spec.Names.Kind+"\n"), "docs/reference/api.md lacks %s", crd.Spec.Names.Kind)
 	}
 }

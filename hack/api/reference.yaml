@@ -1,4 +1,4 @@
-# How crd-ref-docs writes docs/api.md.
+# How crd-ref-docs writes docs/reference/api.md.
 processor:
   ignoreTypes: [List$]
   ignoreFields: [TypeMeta$]

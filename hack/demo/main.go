@@ -57,7 +57,7 @@ func run(stay bool) (err error) {
 	if stay {
 		heading("AppState is installed and its controller runs. In another terminal:")
 		fmt.Printf("export KUBECONFIG=%s PATH=%s:%s:\"$PATH\"\n", quote(cluster.Kubeconfig), quote(filepath.Join(root, "bin")), quote(cluster.Assets))
-		fmt.Println("\nThen follow docs/tutorial.md. Ctrl-C here stops the cluster and deletes its data.")
+		fmt.Println("\nThen follow docs/guides/tutorial.md. Ctrl-C here stops the cluster and deletes its data.")
 		<-ctx.Done()
 		return nil
 	}

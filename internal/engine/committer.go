@@ -16,7 +16,7 @@ import (
 	"github.com/appstate-dev/appstate/internal/state"
 )
 
-// This file is what a store does while it is the committer. docs/proposals.md has the protocol.
+// This file is what a store does while it is the committer. docs/design/proposals.md has the protocol.
 const (
 	// lookEvery is how often a committer checks that it is still named, and still needed.
 	lookEvery = 250 * time.Millisecond

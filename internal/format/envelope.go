@@ -1,6 +1,6 @@
 // Package format knows the bytes that AppState stores: how an AppState, its segments, its Lease, its
 // heartbeats and its proposals are decoded and encoded, and how large they are. It makes no request and no
-// decision. docs/format.md is the specification.
+// decision. docs/design/format.md is the specification.
 //
 // [Split] cuts the server's JSON into a [Document]. That decodes into an [Envelope] and a [Record]
 // for each plain key, and [Envelope.Encode] puts them together again.

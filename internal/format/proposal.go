@@ -24,7 +24,7 @@ const (
 	MaxProposedBytes = 64 << 10
 )
 
-// Proposal is the changes that one writer hands to the committer. docs/proposals.md has the protocol.
+// Proposal is the changes that one writer hands to the committer. docs/design/proposals.md has the protocol.
 type Proposal struct {
 	Writer WriterID `json:"writer"`
 	// Number rises with each proposal of the writer, from 1.

@@ -12,7 +12,7 @@ import (
 )
 
 func TestEachAlertLinksToTheEntryThatNamesIt(t *testing.T) {
-	const page = "docs/troubleshooting.md"
+	const page = "docs/guides/troubleshooting.md"
 	entries := map[string]string{}
 	for entry := range strings.SplitSeq(files(t, page)[page], "\n## ") {
 		title, text, _ := strings.Cut(entry, "\n")

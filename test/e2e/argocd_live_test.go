@@ -61,7 +61,7 @@ func startArgo(t *testing.T, w *world) (log string) {
 	w.apply(`{apiVersion: v1, kind: Secret, metadata: {name: argocd-secret, labels: {app.kubernetes.io/part-of: argocd}}, stringData: {server.secretkey: unused}}`)
 	w.apply(`{apiVersion: argoproj.io/v1alpha1, kind: AppProject, metadata: {name: default}, spec: {sourceRepos: ["*"], destinations: [{server: "*", namespace: "*"}]}}`)
 	w.shell = w.with("ARGOCD_NAMESPACE=" + w.namespace)
-	w.page("docs/gitops.md").run("health-patch", "exclusions")
+	w.page("docs/guides/gitops.md").run("health-patch", "exclusions")
 	assert.Regexp(t, "(?s)EndpointSlice.*AppStateHeartbeat", w.run("kubectl get configmap argocd-cm -o yaml"))
 
 	cache, repo, dir := freePort(t), freePort(t), t.TempDir()

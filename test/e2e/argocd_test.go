@@ -88,7 +88,7 @@ func TestArgoHealthReadsWhatTheControllerWrites(t *testing.T) {
 	w := installed(t)
 	w.shell = w.with("ARGOCD_NAMESPACE=" + w.namespace)
 	w.run(`kubectl create configmap argocd-cm --from-literal other=setting`)
-	w.page("docs/gitops.md").run("health-patch")
+	w.page("docs/guides/gitops.md").run("health-patch")
 	settings := w.run(`kubectl get configmap argocd-cm -o yaml`)
 	assert.Contains(t, settings, "other: setting")
 

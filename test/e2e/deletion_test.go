@@ -70,7 +70,7 @@ func TestAnAppStateGoesWithItsOwnerOrItsNamespaceAndItsSegmentsWithIt(t *testing
 // It is not parallel, since it removes the installation.
 func TestDeletingTheInstallationLosesNoKeyUntilTheStepThatAllowsIt(t *testing.T) {
 	w := alone(t)
-	manual := w.page("docs/install.md")
+	manual := w.page("docs/guides/install.md")
 	manual.run("apply -k config/default")
 	w.await(`kubectl delete crd appstates.appstate.dev --dry-run=server 2>&1 || true`, `.*would lose all state.*`)
 	w.withState("shop")

@@ -28,7 +28,7 @@ const projected = `kubectl get configmap shop-config -o 'jsonpath={.data.APP_MOD
 
 func TestChartUpgradesItsCRDAndLeavesStateBehind(t *testing.T) {
 	withEachHelm(t, alone, func(t *testing.T, w *world) {
-		manual := w.page("docs/install.md")
+		manual := w.page("docs/guides/install.md")
 		w.shell = w.with("OLD="+t.TempDir(), "CRD=files/crd/appstate.dev_appstates.yaml")
 		// An earlier release: another column in its CRD, and no optional part.
 		w.run(`cp -R config/chart/. "$OLD"
@@ -100,7 +100,7 @@ func TestAnUpgradeFromTheLastReleaseRollsNoPodAndChangesNoConfigMap(t *testing.T
 		before := w.run(running)
 
 		// Once the new controller has rolled the canary, it has had the time to roll the others.
-		w.page("docs/install.md").run("helm upgrade")
+		w.page("docs/guides/install.md").run("helm upgrade")
 		w.apply(canary)
 		w.await(`kubectl appstate history canary`, `(?s).+`)
 		w.await(`kubectl get configmap "appstate-rollout-$(kubectl get deployment canary -o 'jsonpath={.metadata.uid}')" -o yaml`, `(?s).*canary.*canary.*`)
@@ -120,7 +120,7 @@ func TestANamespacesAdministratorCanRunAControllerThere(t *testing.T) {
 	withEachHelm(t, alone, func(t *testing.T, w *world) {
 		w.run(`kubectl apply -k config/crd; kubectl create rolebinding owner --clusterrole admin --user owner`)
 		w.await(`kubectl auth can-i patch appstates --subresource status --as owner`, "yes")
-		w.run(w.page("docs/install.md").command("clusterWide=false") + " --kube-as-user owner")
+		w.run(w.page("docs/guides/install.md").command("clusterWide=false") + " --kube-as-user owner")
 		w.run(`kubectl apply -f examples/mode/state.yaml --as owner; kubectl appstate set shop mode=green --as owner`)
 		w.await(projected, "green")
 		assert.NotContains(t, w.run(`kubectl logs deployment/appstate-controller`), "forbidden")

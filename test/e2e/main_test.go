@@ -84,7 +84,7 @@ var installation struct {
 // Tests ask after t.Parallel, so the chart's test has had the cluster to itself.
 func install(t testing.TB) {
 	installation.Do(func() {
-		newWorld(t).page("docs/install.md").run("apply -k config/default", "set image deployment", "rollout status")
+		newWorld(t).page("docs/guides/install.md").run("apply -k config/default", "set image deployment", "rollout status")
 		installation.done = true
 	})
 	require.True(t, installation.done, "config/default could not be installed")

@@ -206,7 +206,7 @@ func TestTheDashboardsQueriesFindWhatTheProgramsExport(t *testing.T) {
 	for _, query := range queries {
 		finds(query.Str)
 	}
-	for _, name := range regexp.MustCompile(`\bappstate_[a-z_]+`).FindAllString(rules(t)+read(t, "docs/projection.md"), -1) {
+	for _, name := range regexp.MustCompile(`\bappstate_[a-z_]+`).FindAllString(rules(t)+read(t, "docs/reference/metrics.md"), -1) {
 		if name != "appstate_namespace" {
 			finds(name)
 		}

@@ -1,7 +1,7 @@
 //go:build robustness
 
 // Command robustness runs clients against a real control plane under faults, and
-// checks what they saw. docs/reliability.md describes it.
+// checks what they saw. docs/design/reliability.md describes it.
 package main
 
 import (

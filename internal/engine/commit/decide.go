@@ -6,7 +6,7 @@ import (
 	"github.com/appstate-dev/appstate/internal/engine/replica"
 )
 
-// This file decides what a writer does next, by the rules in docs/proposals.md. Safety rests on none of it.
+// This file decides what a writer does next, by the rules in docs/design/proposals.md. Safety rests on none of it.
 const (
 	// passedBeforeSharing is how many commits of others may go ahead before a writer names itself.
 	passedBeforeSharing = 2

@@ -21,6 +21,7 @@ import (
 
 const (
 	fenceVariable  = "APPSTATE_FENCE"
+	timeoutUsage   = "How long to keep trying; 0 means for ever"
 	defaultTimeout = 30 * time.Second
 	// timePerMiB allows for a slow link, and for the default write budget.
 	timePerMiB = 5 * time.Second
@@ -48,7 +49,7 @@ func (a *app) bounded(cmd *cobra.Command, run action) *cobra.Command {
 }
 
 func (a *app) addTimeoutFlag(cmd *cobra.Command) {
-	cmd.Flags().DurationVar(&a.timeout, "timeout", defaultTimeout, "How long to keep trying; 0 means for ever")
+	cmd.Flags().DurationVar(&a.timeout, "timeout", defaultTimeout, timeoutUsage)
 }
 
 // withTimeout runs work that --timeout and a signal end.

@@ -13,13 +13,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/client-go/rest"
 
-	"github.com/tidwall/gjson"
-
+	"github.com/appstate-dev/appstate/client/session"
 	"github.com/appstate-dev/appstate/client/store"
 	"github.com/appstate-dev/appstate/internal/testing/faults"
 	"github.com/appstate-dev/appstate/internal/testing/testenv"
@@ -213,6 +213,15 @@ func TestRBACGrantsAReaderWhatItsCommandsUseAndNoMore(t *testing.T) {
 	admin.start(leadAsOne...).prints("started", 1)
 	app := admin.account("--read-only")
 	app.read()
+	admin.start("lock", "shop", "job", "--", "sh", "-c", "echo started; exec sleep 600").prints("started", 1)
+	assert.Empty(t, app.start("locks", "shop").exits(0).stderr.String())
+	reader, err := store.Open(t.Context(), app.config, admin.namespace, "shop")
+	require.NoError(t, err)
+	defer reader.Close()
+	for _, err := range session.Members(t.Context(), reader, "workers") {
+		require.NoError(t, err)
+		break
+	}
 	app.start("sync", "shop", "files", "--once", "--read-only").exits(0)
 	app.assertUsedExactlyWhatIsGranted()
 

@@ -1,4 +1,4 @@
-// Package cli is the command line of kubectl-appstate, which docs/cli.md describes.
+// Package cli is the command line of kubectl-appstate, which docs/reference/cli.md describes.
 // A command writes data to standard output and messages to standard error, and
 // returns an error that exit.go turns into advice and an exit code.
 package cli

@@ -6,7 +6,7 @@ package v1alpha1
 // with apply.
 //
 // Extensions is the state of packed keys, sessions, key attributes and receipts. Only the client
-// library writes it, and docs/format.md specifies it.
+// library writes it, and docs/design/format.md specifies it.
 type ExtensionsApplyConfiguration struct {
 	// sequence is ledger.sequence as of the last commit by a program that knows extensions.
 	Sequence *int64 `json:"sequence,omitempty"`

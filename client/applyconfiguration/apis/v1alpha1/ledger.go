@@ -5,7 +5,7 @@ package v1alpha1
 // LedgerApplyConfiguration represents a declarative configuration of the Ledger type for use
 // with apply.
 //
-// Ledger is the bookkeeping of the client library. docs/format.md specifies it.
+// Ledger is the bookkeeping of the client library. docs/design/format.md specifies it.
 type LedgerApplyConfiguration struct {
 	// sequence counts the library's commits and never falls.
 	Sequence *int64 `json:"sequence,omitempty"`

@@ -62,7 +62,7 @@ spec:
 # Deleting a CRD deletes all its objects, and admission sees none of those deletions.
 #
 # Admission cannot guard policies. So each of ours, and its binding, has a finalizer, with which
-# it stays in force after kubectl delete -k. docs/install.md has the step that lifts all this.
+# it stays in force after kubectl delete -k. docs/guides/install.md has the step that lifts all this.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
