@@ -75,7 +75,7 @@ export ROWS
 
 .PHONY: bench
 bench: build ## Compare speed with ConfigMaps and client-go's election; ROWS=regexp picks rows
-	go run ./test/bench -rows "$$ROWS" -chart docs/reference/write-cost.svg
+	go run ./test/bench -rows "$$ROWS" -charts docs/reference
 
 .PHONY: e2e-bench
 e2e-bench: ## Time, in real pods, how soon a change reaches files and a restarted container leads

@@ -40,7 +40,7 @@ func FuzzEveryFormatGivesAnErrorOrValidJSON(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, value []byte) {
-		for _, syntax := range []Syntax{asJSON, asTOML, asProperties, asINI, {Format: v1alpha1.ItemFormatJSON5}} {
+		for _, syntax := range []Syntax{asJSON, asTOML, asProperties, asINI, {Format: "JSON5"}} {
 			document, err := syntax.Parse(value)
 			if err != nil {
 				continue

@@ -15,13 +15,46 @@ import (
 	"github.com/appstate-dev/appstate/internal/format"
 )
 
-// The files in testdata/packed-1 are what users have stored, and never change.
+// The files in testdata are what users have stored, and never change.
+func readFixture(t *testing.T, path string) string {
+	text, err := os.ReadFile("testdata/" + path)
+	require.NoError(t, err)
+	return string(text)
+}
+
 func TestStoredPackedKeysKeepTheirValuesVersionsAndAttributes(t *testing.T) {
-	read := func(name string) string {
-		text, err := os.ReadFile("testdata/packed-1/" + name)
+	openFixture(t, "packed-1")
+}
+
+func TestStoredFoldersReceiptsAndProposalsOpenWholeAndGoOn(t *testing.T) {
+	o := openFixture(t, "shared-1")
+	assert.True(t, o.Keys.Packed.Packing.HasFolders())
+	assert.True(t, o.Sessions.Open[0].IsEndless())
+	assert.Equal(t, "h_hjl0ckDnMgM16k", o.Sessions.Open[1].Presence)
+	assert.EqualValues(t, 6143, o.LastDeletion(), "the election's two patches are no foreign changes")
+	assert.Equal(t, format.Receipt{Writer: "zHxlbboJ", Number: 3, Sequence: 15, Results: []format.Result{{Applied: true, Number: 3}}, Time: o.Receipts.Of("zHxlbboJ").Time}, o.Receipts.Of("zHxlbboJ"))
+
+	proposal, err := format.OpenProposal(readFixture(t, "shared-1/proposal.json"), &o.Envelope)
+	require.NoError(t, err)
+	require.Len(t, proposal.Changes, 14, "one of each kind")
+	d := o.Edit(TxInfoAt(proposal.Deadline))
+	for _, change := range proposal.Changes {
+		proposed, err := DecodeProposed(change)
 		require.NoError(t, err)
-		return string(text)
+		require.NoError(t, o.Check(proposed.Fence))
+		_, err = proposed.Operation.Apply(d)
+		require.NoError(t, err, "%s", change)
 	}
+	values := map[string]string{}
+	for r := range d.Finish().Keys.List("") {
+		values[r.Key] = r.Value[:min(len(r.Value), 4)]
+	}
+	assert.Equal(t, map[string]string{"jobs/done": "5", "jobs/large": "xxxx", "mode": "blue", "new": "1", "replayed": "1"}, values)
+}
+
+// openFixture returns an AppState with its segments, once it has found it to have the entries that it had.
+func openFixture(t *testing.T, dir string) *Object {
+	read := func(name string) string { return readFixture(t, dir+"/"+name) }
 	o, err := Decode(read("appstate.json"))
 	require.NoError(t, err)
 	require.NotEmpty(t, o.Missing())
@@ -48,6 +81,7 @@ func TestStoredPackedKeysKeepTheirValuesVersionsAndAttributes(t *testing.T) {
 		got = append(got, e)
 	}
 	assert.Equal(t, want, got)
+	return o
 }
 
 func TestIndexesNoticeEveryWriterAndRiseThroughARestore(t *testing.T) {

@@ -202,7 +202,7 @@ func packedWriteRows(ctx context.Context, cluster *testenv.Cluster, namespace st
 		scorecard.Row{Work: "added to etcd by such a write, at the worst size from 1,000 keys", Beside: "20 kB", Ours: fmt.Sprintf("%.1f kB", mostAdded/1000), Theirs: "20 kB"}.AtMost(mostAdded/20000, 1),
 		scorecard.Row{Work: "the same, just before folders pack themselves", Beside: "20 kB", Ours: fmt.Sprintf("%.1f kB", mostAddedUnpacked/1000), Theirs: "20 kB"}.AtMost(mostAddedUnpacked/20000, 1),
 		scorecard.Row{Work: "at rest in etcd, at the worst size from 1,000 keys", Beside: "1 MB of live data", Ours: fmt.Sprintf("%.2f MB", mostResting), Theirs: "1 MB"}.AtMost(mostResting, 3))
-	return rows, drawChart(all)
+	return rows, drawWriteCost(all)
 }
 
 // resting returns the size of an AppState and its segments as the API server encodes them, once

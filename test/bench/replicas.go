@@ -24,8 +24,7 @@ import (
 
 // Each client of this file's benchmarks has a connection of its own, as a replica would.
 func init() {
-	benchmarks["replicas-8"] = ownKeyRows(8, 3*time.Second, 0.8)
-	benchmarks["replicas-100"] = ownKeyRows(100, 10*time.Second, 10)
+	benchmarks["replicas-puts"] = ownKeyRows
 	benchmarks["replicas-counter"] = hotCounterRows
 	benchmarks["replicas-update"] = updateRows
 	benchmarks["replicas-start"] = startRows
@@ -87,8 +86,8 @@ func incrementOne(ctx context.Context, st *store.Store, _ int) error {
 	return err
 }
 
-// patchers gives each client a key in one ConfigMap, or in one of its own.
-func (s site) patchers(ctx context.Context, oneEach bool) (*counter, error) {
+// patchers gives each client a key in one ConfigMap.
+func (s site) patchers(ctx context.Context) (*counter, error) {
 	c, name := &counter{close: func() {}}, ""
 	for i := range s.clients {
 		kube, err := s.protobuf()
@@ -96,16 +95,15 @@ func (s site) patchers(ctx context.Context, oneEach bool) (*counter, error) {
 			return nil, err
 		}
 		api := kube.CoreV1().ConfigMaps(s.namespace)
-		if oneEach || i == 0 {
+		if i == 0 {
 			created, err := api.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "patched-"}}, metav1.CreateOptions{})
 			if err != nil {
 				return nil, err
 			}
 			name = created.Name
 		}
-		own := name
 		c.increments = append(c.increments, func(ctx context.Context) error {
-			_, err := api.Patch(ctx, own, types.MergePatchType, fmt.Appendf(nil, `{"data":{%q:%q}}`, keyName(i), randomText()), metav1.PatchOptions{})
+			_, err := api.Patch(ctx, name, types.MergePatchType, fmt.Appendf(nil, `{"data":{%q:%q}}`, keyName(i), randomText()), metav1.PatchOptions{})
 			return err
 		})
 	}
@@ -191,34 +189,41 @@ func p99Row(beside string, ours, theirs tally, mark float64) scorecard.Row {
 	return durations("the same, p99 latency", beside, a, b).AtMost(a.Seconds()/b.Seconds(), mark)
 }
 
-func ownKeyRows(clients int, length time.Duration, mark float64) benchmark {
-	return func(ctx context.Context, cluster *testenv.Cluster, namespace string) (rows []scorecard.Row, err error) {
-		const patched = "merge patches of one ConfigMap"
+// ownKeyRows has each client put a key of its own, and draws the rates against the number of clients.
+func ownKeyRows(ctx context.Context, cluster *testenv.Cluster, namespace string) (rows []scorecard.Row, err error) {
+	const patched = "merge patches of one ConfigMap"
+	marks := map[int]float64{8: 0.8, 100: 10}
+	c := chart{
+		file: "replicas.svg", title: "Writes a second, when each replica puts a key of its own", x: axis{1, 100, "replicas"}, y: axis{1, 10000, "/s"},
+		lines: []line{{name: "AppState", color: ourColor}, {name: "one ConfigMap", color: configMapColor}, {name: "Consul", color: otherColor}},
+	}
+	for _, clients := range []int{1, 3, 8, 32, 100} {
 		s := site{cluster: cluster, namespace: namespace, clients: clients}
-		t, err := alternate(ctx, length,
+		t, err := alternate(ctx, max(2*time.Second, time.Duration(clients)*100*time.Millisecond),
 			func() (*counter, error) { return s.stores(ctx, putOwnKey) },
-			func() (*counter, error) { return s.with(true).stores(ctx, putOwnKey) },
-			func() (*counter, error) { return s.patchers(ctx, false) },
-			func() (*counter, error) { return s.patchers(ctx, true) },
+			func() (*counter, error) { return s.patchers(ctx) },
 			func() (*counter, error) { return s.consulClients(ctx) })
 		if err != nil {
 			return nil, err
 		}
-		for i, layout := range layouts {
-			work := fmt.Sprintf("%d clients put their own %s keys", clients, layout.name)
-			row, ratio := rates(work, patched, t[i], t[2])
-			if rows = append(rows, row.AtLeast(ratio, mark)); clients >= 100 {
-				rows = append(rows, p99Row(patched, t[i], t[2], 0.125))
-			}
-			for j, beside := range []string{"a ConfigMap for each", "Consul"} {
-				if t[3+j].rates != nil {
-					row, ratio = rates("the same", beside, t[i], t[3+j])
-					rows = append(rows, row.Unmarked(ratio))
-				}
+		for i := range c.lines {
+			if t[i].rates != nil {
+				c.lines[i].points = append(c.lines[i].points, [2]float64{float64(clients), scorecard.Median(t[i].rates)})
 			}
 		}
-		return rows, nil
+		if marks[clients] == 0 {
+			continue
+		}
+		row, ratio := rates(fmt.Sprintf("%d clients put their own keys", clients), patched, t[0], t[1])
+		if rows = append(rows, row.AtLeast(ratio, marks[clients])); clients == 100 {
+			rows = append(rows, p99Row(patched, t[0], t[1], 0.125))
+		}
+		if t[2].rates != nil {
+			row, ratio = rates("the same", "Consul", t[0], t[2])
+			rows = append(rows, row.Unmarked(ratio))
+		}
 	}
+	return rows, c.draw()
 }
 
 func (s site) with(packed bool) site {
