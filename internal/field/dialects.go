@@ -12,7 +12,7 @@ import (
 // Only one of these has a library in Go. A test compares the others with their programs, where those are installed.
 var dialects = map[v1alpha1.ItemFormat]dialect{
 	v1alpha1.ItemFormatPython: {entry: pythonEntry, foldName: strings.ToLower, finish: inheritAndInterpolate},
-	v1alpha1.ItemFormatPHP:    {entry: phpEntry},
+	v1alpha1.ItemFormatPHP:    {entry: phpEntry, foldSection: func(name string) string { return strings.Trim(name, `"'`) }, finish: shareSettings},
 	v1alpha1.ItemFormatGit:    {entry: gitEntry, foldSection: foldGitSection, foldName: strings.ToLower},
 	v1alpha1.ItemFormatMySQL:  {entry: mysqlEntry, foldSection: strings.ToLower, foldName: strings.NewReplacer("-", "_").Replace},
 	v1alpha1.ItemFormatGoINI:  {entry: goEntry},
@@ -26,62 +26,6 @@ func cutEntry(line, delimiters string) (name, value string) {
 		return strings.TrimSpace(line[:i]), strings.TrimSpace(line[i+1:])
 	}
 	return "", ""
-}
-
-var (
-	// phpQuoted has a part in quotes, which may go on in further lines. At the end of a line \" ends it, as in "C:\dir\".
-	phpQuoted  = regexp.MustCompile(`^((?:\\.|[^"\\])*?\\?)"\s*(;.*)?$`)
-	phpEscapes = strings.NewReplacer(`\\`, `\`, `\"`, `"`, `\$`, `$`)
-)
-
-// phpEntry leaves Off, E_ALL & ~E_NOTICE and the like as they are written.
-func phpEntry(lines []string) (e iniEntry) {
-	if e.name, e.value = cutEntry(lines[0], "="); strings.ContainsAny(e.name, `;"`) {
-		return iniEntry{}
-	}
-	e.name, e.appends = strings.CutSuffix(e.name, "[]")
-	quote, raw := e.value[:min(len(e.value), 1)], e.value
-	if quote == `"` || quote == "'" {
-		_, first, _ := strings.Cut(lines[0], quote)
-		e.value, e.more, e.fault = phpString(first, lines[1:], quote)
-		if raw = e.value; quote == "'" {
-			return e
-		}
-		e.value = phpEscapes.Replace(e.value)
-	} else {
-		raw, _, _ = strings.Cut(raw, ";")
-		if e.value = strings.TrimSpace(raw); strings.ContainsAny(e.value, `"'=`) {
-			e.fault = `has a quote or a "=" within its value: put all of the value in double quotes`
-		}
-	}
-	if strings.Contains(strings.ReplaceAll(raw, `\$`, ""), "${") {
-		e.fault = "has ${NAME}, which PHP takes from its environment: write the value itself"
-	}
-	return e
-}
-
-// phpString returns the text up to the closing quote, and how many of the later lines that takes.
-func phpString(first string, later []string, quote string) (text string, more int, fault string) {
-	var parts []string
-	for line := first; ; more++ {
-		inside, rest, closed := strings.Cut(line, quote)
-		if quote == `"` {
-			if match := phpQuoted.FindStringSubmatch(line); match != nil {
-				inside, rest = match[1], ""
-			} else {
-				closed = strings.Contains(strings.NewReplacer(`\\`, "", `\"`, "").Replace(line), quote)
-				rest = quote
-			}
-		}
-		if rest = strings.TrimSpace(rest); closed && (rest == "" || rest[0] == ';') {
-			return strings.Join(append(parts, inside), "\n"), more, ""
-		} else if closed && more == 0 {
-			return "", 0, "has text after its closing quote: put all of the value in double quotes"
-		} else if closed || more == len(later) || more == maxQuotedLines {
-			return "", 0, unclosedQuote
-		}
-		parts, line = append(parts, line), later[more]
-	}
 }
 
 // maxQuotedLines bounds the search for a closing quote, which each line could start anew.
@@ -125,14 +69,14 @@ func gitEntry(lines []string) (e iniEntry) {
 				rest = `\` + lines[e.more]
 			case len(rest) == 1:
 			case strings.IndexByte(`ntb"\`, rest[1]) < 0:
-				return iniEntry{name: e.name, fault: `has a backslash that is no escape: write it as \\`}
+				return iniEntry{name: e.name, more: e.more, fault: `has a backslash that is no escape: write it as \\`}
 			default:
 				value, rest = append(value, "\n\t\b\"\\"[strings.IndexByte(`ntb"\`, rest[1])]), rest[1:]
 			}
 		}
 	}
 	if e.value = string(value); quoted {
-		return iniEntry{name: e.name, fault: unclosedQuote}
+		return iniEntry{name: e.name, more: e.more, fault: unclosedQuote}
 	}
 	return e
 }

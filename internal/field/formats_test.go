@@ -148,10 +148,10 @@ func TestFaultyValueOfAStatedFormatIsRefusedWithItsCause(t *testing.T) {
 		},
 		asProperties: {
 			"a=1\n\n# c\nv=C:\\users": `line 4 has a backslash that is no escape: write it as \\`, "a=1,\\\n 2\nv=\\u": "line 3 has a backslash",
-			"a=1\nv=Jos\xe9": "line 2 is not UTF-8", long: "only up to 256 KiB", "v=dev\n#---\nv=prod": `"dev" in document 0; "prod" in document 1: pick one`,
+			"a=1\nv=Jos\xe9": "line 2 is not UTF-8", long: "only up to 256 KiB", "v=dev\n#---\nv=caf\xe9": "line 3 is not UTF-8", "v=dev\n#---\nv=prod": `"dev" in document 0; "prod" in document 1: pick one`,
 		},
 		asINI: {
-			"v = 1\n[v]": `"v" twice`, "just some words": "line 1 is neither", "```\n": "Markdown fence", "a = 1\nv = Jos\xe9": "line 2 is not UTF-8", long: "only up to 256 KiB",
+			"v = Build #5 caf\xe9": "line 1 is not UTF-8", "v = 1\n[v]": `"v" twice`, "just some words": "line 1 is neither", "```\n": "Markdown fence", "a = 1\nv = Jos\xe9": "line 2 is not UTF-8", long: "only up to 256 KiB",
 		},
 		{Format: v1alpha1.ItemFormatJSON5}:             {"{\nv: 1 2}": "not valid JSON5: line 2", "{} x": "not valid JSON5", "v: 1 // one": "not valid JSON5", strings.Repeat("[", 200_000): "brackets"},
 		{Format: v1alpha1.ItemFormatTOML, Document: 1}: {"v = 1": "has no documents"},
@@ -172,6 +172,7 @@ func BenchmarkParse(b *testing.B) {
 	}{
 		"YAML": {asYAML, "%x: 1\n"}, "TOML": {asTOML, "%x=1\n"}, "TOML tables": {asTOML, "[%x]\n"}, "Properties": {asProperties, "%x\n"},
 		"INI": {asINI, "%x=1\n"}, "INI sections": {asINI, "[%x]\n"}, "INI repeats": {asINI, "a=%x\n"},
+		"INI continued": {asINI, "a=\"%x\\\n"}, "INI references": {asINI, "a=%%(%x"}, "INI quotes": {asINI, "a=`%x\"\n"},
 	} {
 		var text []byte
 		for i := 0; len(text) < maxYAMLBytes-20; i++ {
@@ -208,11 +209,14 @@ func TestAKeysNameChoosesItsReader(t *testing.T) {
 	for key, c := range map[string]struct{ text, pointer, want string }{
 		"a.jsonc":       {"{\"a\": 1 // one\n}\n", "/a", "1"},
 		"tsconfig.json": {"{/* one */ \"a\": 1.10,}\n", "/a", "1.10"},
-		"a.json5":       {"{b: +1, a: 1.10, // one\n 'c': 'é',\n} // end\n", "", `{"a":1.10,"b":"+1","c":"é"}`},
+		"a.json5":       {"{b: +1, a: 1.10, d: -Infinity, // one\n 'c': 'é',\n} // end\n", "", `{"a":1.10,"b":"+1","c":"é","d":"-Infinity"}`},
 		"a.yaml":        {"{\"a\": 1, b: 2}\n", "/b", "2"},
 		"b.YML":         {`u: ["http:\/\/a", 'x\/', y\/, "z\\/"]` + "\n", "/u", `["http://a","x\\/","y\\/","z\\/"]`},
 		"etc/my.cnf":    {"[mysqld]\nmax-connections = 5 # note\n", "/mysqld/max_connections", "5"},
 		"php.ini":       {"[PHP]\nlimit=128M;was 64M\n", "/PHP/limit", "128M"},
+		"a/php.ini":     {"[PHP]\nlimit=1\n[Session]\nlimit=2\n[PATH=/www]\nlimit=3\n", "/PHP/limit", "2"},
+		"b/php.ini":     {"[\"a b\"]\nx[k]=\"a \\\"b\\\"; c\"\nx[j]=2\n", "/a b/x", `{"k":"a \"b\"; c","j":"2"}`},
+		"gitconfig":     {"[core] editor = vim\n", "/core/editor", "vim"},
 		"setup.cfg":     {"[options]\nrequires =\n    a\n    b==1\n", "/options/requires", "\na\nb==1"},
 		".gitconfig":    {"[core]\n\teditor = \"C:\\\\Tools\"\n", "/core/editor", `C:\Tools`},
 		".editorconfig": {"root = true\n[*.[ch]]\nindent_size = 8\n", "/*.[ch]/indent_size", "8"},

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/appstate-dev/appstate/internal/textfile"
 )
 
 var unescape = strings.NewReplacer("~1", "/", "~0", "~")
@@ -139,11 +141,12 @@ func (d *Document) members(object *yaml.Node, wanted func(string) bool, depth in
 	return members, nil
 }
 
-// tagUnreadable marks a scalar whose text says why it cannot be read.
+// tagUnreadable marks a scalar whose text says why it cannot be read. It has a line if that is in another encoding.
 const tagUnreadable = "\xffunreadable"
 
 func newUnreadable(cause error) *yaml.Node {
-	return &yaml.Node{Kind: yaml.ScalarNode, Tag: tagUnreadable, Value: cause.Error()}
+	line, _ := errors.AsType[textfile.NotUTF8](cause)
+	return &yaml.Node{Kind: yaml.ScalarNode, Tag: tagUnreadable, Value: cause.Error(), Line: int(line)}
 }
 
 // checkTag refuses a node whose text is not its value, such as "!secret db_password".
@@ -152,6 +155,9 @@ func checkTag(node *yaml.Node) error {
 	case "", "!!str", "!!int", "!!float", "!!bool", "!!null", "!!timestamp", "!!map", "!!seq", "!!merge":
 		return nil
 	case tagUnreadable:
+		if node.Line > 0 {
+			return textfile.NotUTF8(node.Line)
+		}
 		return errors.New(node.Value)
 	}
 	return fmt.Errorf("line %d has a tag, which is not resolved here: write the value itself, in quotes if a ! starts it", node.Line)

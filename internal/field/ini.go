@@ -32,8 +32,8 @@ type iniEntry struct {
 	more int
 	// fault completes "line 7", if the value cannot be read.
 	fault string
-	// appends makes it one more element of a list.
-	appends bool
+	// element is nil unless it is one of a list, as NAME[], or else the KEY of NAME[KEY].
+	element *string
 }
 
 type iniSection struct {
@@ -43,8 +43,8 @@ type iniSection struct {
 	values map[string]*yaml.Node
 }
 
-// iniHeader lets a name have brackets, as the globs of .editorconfig do.
-var iniHeader = regexp.MustCompile(`^\[\s*(.*?\S)\s*\]\s*(?:[;#].*)?$`)
+// iniHeader lets a name have brackets, as the globs of .editorconfig do. An entry may follow it.
+var iniHeader = regexp.MustCompile(`^\[\s*(.*?\S)\s*\](?:\s*[;#].*|\s+(.*))?$`)
 
 func isINIComment(trimmed string) bool {
 	return strings.HasPrefix(trimmed, ";") || strings.HasPrefix(trimmed, "#")
@@ -100,6 +100,9 @@ func (d dialect) parse(lines []string) (*Document, error) {
 				addChecked(top.object, header[1], sections[id].object, i+1)
 			}
 			section, understood = sections[id], true
+			if e := d.entry(header[2:]); e.name != "" {
+				section.add(e, folded(d.foldName, e.name), i+1)
+			}
 		} else if e := d.entry(lines[i:]); e.name != "" && line[0] != '[' {
 			section.add(e, folded(d.foldName, e.name), i+1)
 			i, understood = i+e.more, true
@@ -130,11 +133,18 @@ func (s *iniSection) add(e iniEntry, id string, line int) {
 		value = newUnreadable(fmt.Errorf("line %d %s", line, e.fault))
 	}
 	earlier := s.values[id]
-	if e.appends && earlier != nil && earlier.Kind == yaml.SequenceNode {
-		earlier.Content = append(earlier.Content, value)
-		return
-	} else if e.appends {
-		value = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{value}}
+	if e.element != nil {
+		part := &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{value}}
+		if *e.element != "" {
+			part = newObject()
+			addChecked(part, *e.element, value, line)
+		}
+		if value = part; earlier != nil && earlier.Kind == part.Kind {
+			earlier.Content = append(earlier.Content, part.Content...)
+			return
+		} else if earlier != nil && (earlier.Kind != yaml.ScalarNode || earlier.Tag != "") {
+			value = newUnreadable(fmt.Errorf("line %d mixes NAME[] and NAME[KEY]: use one form", line))
+		}
 	}
 	if earlier != nil {
 		*earlier = *value

@@ -106,12 +106,12 @@ for path in sys.argv[1:]:
 }
 
 func TestDialectsReadWhatTheirOwnProgramsDo(t *testing.T) {
-	parts := []string{"a", "b c", " ", " ", `"`, `"`, `'`, `\`, `\\`, `\"`, `\n`, "#", ";", "%%", "%(w)s", "\n", "\n  ", ":", "/"}
+	parts := []string{"a", "b c", " ", " ", `"`, `"`, `'`, `\`, `\\`, `\"`, `\";`, `\n`, "#", ";", "%%", "%(w)s", "\n", "\n  ", ":", "/"}
 	random, dir := rand.New(rand.NewPCG(1, 2)), t.TempDir()
 	var texts, paths []string
 	for i := range 600 {
 		text := "[s]\nw = x\nv = "
-		for range 1 + random.IntN(5) {
+		for range 1 + random.IntN(6) {
 			text += parts[random.IntN(len(parts))]
 		}
 		texts, paths = append(texts, text+"\n"), append(paths, filepath.Join(dir, strconv.Itoa(i)))

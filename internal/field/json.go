@@ -113,6 +113,8 @@ func json5Node(value any) *yaml.Node {
 			list.Content = append(list.Content, json5Node(element))
 		}
 		return list
+	case float64: // the library spells out only finite numbers
+		return &yaml.Node{Kind: yaml.ScalarNode, Value: strings.NewReplacer("+Inf", "Infinity", "Inf", "Infinity").Replace(fmt.Sprint(value))}
 	}
 	return jsonNode(value)
 }

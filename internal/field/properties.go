@@ -30,7 +30,7 @@ const unreadableMark = "\x00"
 // parseProperties reads what Java's Properties.load does, but for Spring's documents, of which wanted
 // counts as in [Syntax]. Names are flat, with their dots.
 func parseProperties(lines []string, wanted int) (*Document, error) {
-	all := &rivals{remedy: "pick one of Spring's documents with the item's document"}
+	all := &rivals{remedy: "pick one of Spring's documents with the item's document", strict: true}
 	for i, entries := range propertyDocuments(lines) {
 		if wanted != 0 && wanted != i+1 {
 			continue

@@ -35,7 +35,7 @@ func pythonEntry(lines []string) (e iniEntry) {
 	return e
 }
 
-var pythonReference = regexp.MustCompile(`%%|%\([^)]+\)s|%`)
+var pythonReference = regexp.MustCompile(`%%|%\([^)%]+\)s|%`)
 
 // inheritAndInterpolate gives each section the names of [DEFAULT], and fills in %(NAME)s.
 func inheritAndInterpolate(sections []*iniSection) {
@@ -61,7 +61,7 @@ func inheritAndInterpolate(sections []*iniSection) {
 					addMember(s.object, id, s.values[id])
 				}
 			}
-			s.object.Content = append(s.object.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!merge"}, defaults.object)
+			s.object.Content = append(s.object.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!merge"}, &yaml.Node{Kind: yaml.AliasNode, Alias: defaults.object})
 		}
 		for _, id := range slices.Sorted(maps.Keys(s.values)) {
 			if value := s.values[id]; value.Tag == "" && strings.Contains(value.Value, "%") {

@@ -2,8 +2,11 @@ package field
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/appstate-dev/appstate/internal/textfile"
 )
 
 // rivals is the ways in which one value can be read.
@@ -11,6 +14,8 @@ type rivals struct {
 	readings []reading
 	// remedy says how to pick one.
 	remedy string
+	// strict makes any reading's error count. Otherwise that only shows that the file is not meant for it.
+	strict bool
 }
 
 type reading struct {
@@ -24,6 +29,9 @@ func (d *Document) agreed(pointer string) (_ []byte, found bool, err error) {
 	readers := map[string][]string{}
 	for _, r := range d.rivals.readings {
 		value, found, getErr := r.Get(pointer)
+		if getErr != nil && (d.rivals.strict || errors.As(getErr, new(textfile.NotUTF8))) {
+			return nil, false, getErr
+		}
 		if d.steps, err = d.steps+r.Steps(), cmp.Or(err, getErr); found {
 			if readers[string(value)] == nil {
 				values = append(values, string(value))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 
+	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/internal/field"
 )
 
@@ -78,7 +79,11 @@ func (r *fieldReader) read(ctx context.Context, value []byte, id fieldID) (field
 		return result, nil
 	}
 	if !r.counted[id.documentID] {
-		if err := r.meter.spend(ctx, Cost(len(value))*costOfParsingAByte); err != nil {
+		cost := Cost(len(value)) * costOfParsingAByte
+		if id.syntax.Format == v1alpha1.ItemFormatINI {
+			cost *= 3 // it is read in each dialect
+		}
+		if err := r.meter.spend(ctx, cost); err != nil {
 			return fieldResult{}, err
 		}
 		r.counted[id.documentID] = true

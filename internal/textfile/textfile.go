@@ -41,9 +41,11 @@ func decode(content []byte, valid func(line string) bool) (string, error) {
 	return strings.TrimLeft(text, "\ufeff"), nil
 }
 
-// NotUTF8 returns the error for a line in another encoding.
-func NotUTF8(line int) error {
-	return fmt.Errorf("line %d is not UTF-8 text: save the file as UTF-8", line)
+// NotUTF8 is the number of a line in another encoding.
+type NotUTF8 int
+
+func (line NotUTF8) Error() string {
+	return fmt.Sprintf("line %d is not UTF-8 text: save the file as UTF-8", int(line))
 }
 
 // NewReader is [Decode] as a stream. It fails with [encoding.ErrInvalidUTF8] at text in another encoding.

@@ -9,6 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/appstate-dev/appstate/client/store"
+	"github.com/appstate-dev/appstate/internal/engine"
+	"github.com/appstate-dev/appstate/internal/format"
+	"github.com/appstate-dev/appstate/internal/plugin/importer"
+	"github.com/appstate-dev/appstate/internal/state"
 )
 
 func (a *app) setCommand() *cobra.Command {
@@ -116,18 +120,23 @@ func previewOf(entry store.Entry, err error) string {
 // rehearse runs a write on the present state without committing it, and prints the rows that it has filled.
 func (a *app) rehearse(ctx context.Context, name string, create bool, keys []string, write func(*store.Tx) error, rows [][]string) error {
 	current, err := a.read(ctx, name, store.OnlyKeys(keys...))
-	if create && errors.Is(err, store.ErrNoAppState) {
-		a.notef("Dry run: would create appstate %s, with %s.", a.qualify(name), count(len(keys), "key"))
-		return nil
-	} else if err != nil {
+	var object *state.Object
+	if err == nil {
+		object = (*engine.Snapshot)(current.Snapshot).Object()
+	} else if create && errors.Is(err, store.ErrNoAppState) {
+		object, err = importer.NewAppState(), nil
+	}
+	if err != nil {
 		return err
 	}
-	if fence, err := a.fence(name); err != nil {
-		return err
-	} else if fence != nil && current.CheckFence(*fence) != nil {
-		return current.CheckFence(*fence)
+	fence, err := a.fence(name)
+	if err == nil {
+		err = object.Check((*format.Fence)(fence))
 	}
-	if err := current.DryRun(write); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := object.AsPacked().DryRun(func(tx *state.Tx) error { return write((*store.Tx)(tx)) }); err != nil {
 		return fmt.Errorf("update appstate %s: %w", a.qualify(name), err)
 	}
 	if err := printTable(a.Out, append([][]string{{"KEY", "OLD", "NEW"}}, rows...)); err != nil {

@@ -14,9 +14,10 @@ import (
 )
 
 // ParseDotenv reads a file as Docker Compose does. A variable comes from lookup before it comes
-// from the file, so a warning names each that was found there, or nowhere. It fails once
+// from the file or else from earlier files, so a warning names each that was found there, or nowhere.
+// It fails once
 // the variables that it has filled in pass a limit in bytes.
-func ParseDotenv(content []byte, lookup func(key string) (string, bool), limit int) (*File, error) {
+func ParseDotenv(content []byte, lookup func(key string) (string, bool), earlier map[string]string, limit int) (*File, error) {
 	text, err := textfile.Decode(content)
 	if err != nil {
 		return nil, err
@@ -26,6 +27,9 @@ func ParseDotenv(content []byte, lookup func(key string) (string, bool), limit i
 	resolve := func(name string) (string, bool) {
 		value, inEnvironment := lookup(name)
 		own, inFile := file.Values[name]
+		if !inFile {
+			own, inFile = earlier[name]
+		}
 		if inEnvironment {
 			taken[name] = true
 		} else if value = own; !inFile {

@@ -102,13 +102,13 @@ func FuzzValuesSurviveBeingWrittenAgain(f *testing.F) {
 }
 
 func TestADotenvFileIsReadAsComposeDoes(t *testing.T) {
-	const clean = "# note\nTITLE=\"Café Shop\" # note\n\nexport HOST=db\nURL=pg://${HOST}/${NAME:-x}/$USER\nKEY='one\ntwo $HOST'\nUSER\n"
+	const clean = "# note\nTITLE=\"Café Shop\" # note\n\nexport HOST=db\nURL=pg://${HOST}:$PORT/${NAME:-x}/$USER\nKEY='one\ntwo $HOST'\nUSER\n"
 	environment := func(key string) (string, bool) { return map[string]string{"USER": "ada"}[key], key == "USER" }
 	for _, saved := range []string{clean, "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"), strings.TrimSpace(clean)} {
-		file, err := envfile.ParseDotenv([]byte(saved), environment, 1<<20)
+		file, err := envfile.ParseDotenv([]byte(saved), environment, map[string]string{"PORT": "5"}, 1<<20)
 		require.NoError(t, err)
 		assert.Equal(t, &envfile.File{
-			Values:   map[string]string{"TITLE": "Café Shop", "HOST": "db", "URL": "pg://db/x/ada", "KEY": "one\ntwo $HOST", "USER": "ada"},
+			Values:   map[string]string{"TITLE": "Café Shop", "HOST": "db", "URL": "pg://db:5/x/ada", "KEY": "one\ntwo $HOST", "USER": "ada"},
 			Warnings: []string{"USER comes from your environment, as with Compose", "NAME is set neither on an earlier line nor in your environment"},
 		}, file)
 	}
@@ -116,7 +116,7 @@ func TestADotenvFileIsReadAsComposeDoes(t *testing.T) {
 		"A=1\nB=\"open": "unterminated", "A=1\nB C=2": "line 2", "A=${B:?is needed}": "is needed", "A=Jos\xe9": "line 1 is not UTF-8",
 		"A=x\n" + strings.Repeat("A=$A$A\n", 100): "more than 1 MiB",
 	} {
-		_, err := envfile.ParseDotenv([]byte(text), environment, 1<<20)
+		_, err := envfile.ParseDotenv([]byte(text), environment, nil, 1<<20)
 		assert.ErrorContains(t, err, cause)
 	}
 }

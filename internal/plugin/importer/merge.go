@@ -17,8 +17,8 @@ import (
 	"github.com/appstate-dev/appstate/internal/state"
 )
 
-// newAppState returns the state of an AppState that has just been created.
-func newAppState() *state.Object {
+// NewAppState returns the state of an AppState that has just been created.
+func NewAppState() *state.Object {
 	return state.Absent("").WithMetadata(format.Metadata{UID: "new"})
 }
 
@@ -28,7 +28,7 @@ func (im *Import) merge(ctx context.Context, o *objects.Client) error {
 	if !im.Prune && !im.Adopt {
 		scope = append(scope, store.OnlyKeys(slices.Collect(maps.Keys(im.values))...))
 	}
-	present := newAppState()
+	present := NewAppState()
 	handle, err := im.Open(ctx, false, scope...)
 	if err == nil {
 		defer handle.Close()

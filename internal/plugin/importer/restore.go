@@ -45,7 +45,7 @@ func (im *Import) restore(ctx context.Context, o *objects.Client) error {
 		return im.alreadyExists(o)
 	}
 	if im.DryRun {
-		steps, err := im.planAll(&newAppState().Keys)
+		steps, err := im.planAll(&NewAppState().Keys)
 		if err != nil {
 			return err
 		}

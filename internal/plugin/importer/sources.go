@@ -123,7 +123,7 @@ func (im *Import) ReadEnvFile(path string) error {
 // ReadDotenv reads one as Compose does.
 func (im *Import) ReadDotenv(path string) error {
 	return im.readVariables(path, func(content []byte) (*envfile.File, error) {
-		return envfile.ParseDotenv(content, os.LookupEnv, input.MaxValueBytes)
+		return envfile.ParseDotenv(content, os.LookupEnv, im.values, input.MaxValueBytes)
 	})
 }
 
