@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Writes the files of a release into DIR, and publishes nothing. docs/guides/install.md lists the files
+# Writes the files of a release into DIR, and publishes nothing. CONTRIBUTING.md lists the files
 # and the variables VERSION, IMAGE and RELEASE_URL.
 #
 #   hack/dist.sh [--quick] DIR

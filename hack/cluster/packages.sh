@@ -4,7 +4,7 @@ set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
 if [[ $(uname) != Linux || $EUID != 0 ]]; then
-  echo "The one-node cluster needs root on Linux. Or start Docker, or name a cluster: see docs/guides/install.md" >&2
+  echo "The one-node cluster needs root on Linux. Or start Docker, or name a cluster: see CONTRIBUTING.md" >&2
   exit 1
 fi
 

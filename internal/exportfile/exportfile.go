@@ -1,5 +1,5 @@
 // Package exportfile is the backup format of `kubectl appstate export`, which
-// docs/reference/cli.md specifies. Users keep these files, so every version stays readable.
+// docs/design/exports.md specifies. Users keep these files, so every version stays readable.
 //
 // It is JSON, so that a file which was cut short is never taken for a smaller state.
 // It is no Kubernetes object, so that kubectl apply, which would come to own the data

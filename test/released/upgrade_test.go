@@ -24,7 +24,7 @@ import (
 const shop = `{apiVersion: appstate.dev/v1alpha1, kind: AppState, metadata: {name: shop, labels: {app: shop}},
   spec: {packed: [jobs/], history: {keys: [mode]}, projections: [{name: config, keys: [mode]}]}}`
 
-// The steps are those of docs/guides/upgrading.md. Meanwhile a released leader, lock holder and sync keep
+// The steps are those of docs/guides/install.md#upgrade. Meanwhile a released leader, lock holder and sync keep
 // running, and a released writer keeps counting, flushing and merging.
 func TestAnUpgradeUnderRunningAppsLosesNothing(t *testing.T) {
 	if runtime.GOOS != "linux" {
