@@ -1,5 +1,5 @@
 // Package controller is the program appstate-controller: the projector, history, refresh
-// and rollout. Its interface is its flags, which docs/guides/projection.md lists.
+// and rollout. Its interface is its flags, which docs/reference/controller.md lists.
 package controller
 
 import (

@@ -25,5 +25,5 @@
 // [Collect] deletes what crashes left behind; call it once in each term. [CleanUp]
 // and [CleanUpAll] delete a job's state for good.
 //
-// docs/guides/ha.md gives the assumptions, and specifies what is stored.
+// docs/guides/ha.md gives the assumptions, and docs/design/checkpoints.md specifies what is stored.
 package ha

@@ -16,7 +16,7 @@ import (
 	"github.com/appstate-dev/appstate/client/store"
 )
 
-// This file is the stored format, which docs/guides/ha.md specifies and testdata/v1 pins.
+// This file is the stored format, which docs/design/checkpoints.md specifies and testdata/v1 pins.
 const (
 	formatVersion = 1
 

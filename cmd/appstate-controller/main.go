@@ -1,5 +1,5 @@
 // Command appstate-controller projects AppStates into ConfigMaps, and refreshes and
-// rolls the pods that use them. docs/guides/projection.md describes it.
+// rolls the pods that use them. docs/reference/controller.md describes it.
 package main
 
 import (

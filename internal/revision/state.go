@@ -1,6 +1,6 @@
 // Package revision knows what the history of an AppState holds, and how that is stored
 // in a ConfigMap. The controller writes it and the plugin reads it. It makes no requests.
-// docs/guides/history.md has the limits and the stored form.
+// docs/design/projection.md has the limits and the stored form.
 package revision
 
 import (

@@ -19,7 +19,7 @@ func (a *app) rbacCommand() *cobra.Command {
 		Use:   "rbac NAME --service-account SA",
 		Short: "Print the least ServiceAccount, Role and RoleBinding for an app",
 		Long: `Print a ServiceAccount, a Role and a RoleBinding with which an app can read, write,
-lead and lock one AppState, and do nothing else. This makes no request. The objects name
+lead and lock one AppState, and no other. This makes no request. The objects name
 a namespace only if -n is given.`,
 		Example: `  kubectl appstate rbac shop --service-account shop | kubectl apply -f -
   kubectl appstate rbac shop --service-account dashboard --read-only`,

@@ -1,5 +1,5 @@
 // Package consulapi answers Consul's HTTP API for keys and sessions from one AppState.
-// docs/guides/consul.md says what is served, and where the answers differ from Consul's.
+// docs/design/consul.md says what is served, and where the answers differ from Consul's.
 //
 // It only translates. Each write is one transaction of the store, each read is made from one
 // snapshot, and indexes and sessions are stored in the AppState. So any server can

@@ -16,5 +16,5 @@
 // pass.go has the steps of a pass, decide.go the three-way merge, debounce.go the delays
 // before a local change counts, status.go what is remembered of a path that must wait,
 // batch.go the order of pushes, and sent.go the pushes whose outcome is unknown.
-// docs/guides/sync.md specifies the behaviour and the stored formats.
+// docs/design/sync.md specifies the behaviour and the stored formats.
 package dirsync

@@ -18,7 +18,7 @@ import (
 // minJournalFiles is the size of a directory from which a journal is quicker.
 const minJournalFiles = 256
 
-// update is one line of the journal. It is a stored format: see docs/guides/sync.md.
+// update is one line of the journal. It is a stored format: see docs/design/sync.md.
 type update struct {
 	Journal string `json:"journal"`
 	// Files has the base of each path that has changed, and Sent all of its pushes.

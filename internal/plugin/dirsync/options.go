@@ -98,7 +98,7 @@ func (o Options) prefix() string {
 	return strings.TrimSuffix(o.Prefix, "/") + "/"
 }
 
-// timing has the delays that tests may replace. docs/guides/sync.md gives the reasons.
+// timing has the delays that tests may replace. docs/design/sync.md gives the reasons.
 type timing struct {
 	// How long a local change must be quiet before it counts: of a synced file, a new
 	// one, a new one with a temporary-looking name, and a deletion.

@@ -14,7 +14,7 @@ import (
 // stateVersion is the one that is written. Version 1 is the same without a journal.
 const stateVersion = 2
 
-// state is what a directory remembers. It is a stored format: see docs/guides/sync.md.
+// state is what a directory remembers. It is a stored format: see docs/design/sync.md.
 type state struct {
 	Version int `json:"version"`
 	// Journal is the id of the journal that continues this state, if one does.

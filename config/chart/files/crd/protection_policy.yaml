@@ -94,7 +94,7 @@ spec:
       'deleting this CRD would lose ' +
       {'appstatesegments.appstate.dev': 'the packed keys', 'appstateheartbeats.appstate.dev': 'the sessions and locks',
       'appstateproposals.appstate.dev': 'the waiting writes'}[?variables.name].orValue('all state') +
-      ' of every AppState in the cluster. Save each with kubectl appstate export.' +
+      ' of every AppState in the cluster. Save them with kubectl appstate export --all.' +
       ' To allow the deletion, run: kubectl annotate crd ' + variables.name + ' appstate.dev/allow-deletion=true'
 ---
 apiVersion: admissionregistration.k8s.io/v1
