@@ -60,7 +60,7 @@ func TestOnlyALeaderThatHasLeftThisPodIsSucceededAtOnce(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(t *testing.T, s *shop) {
-				ctx := context.Context(t.Context())
+				ctx := t.Context()
 				if c.unproven {
 					ctx = presence.Unproven(ctx)
 				}

@@ -201,7 +201,7 @@ func TestOnlyAHolderThatHasLeftThisPodIsSucceededAtOnce(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(t *testing.T, s *shop) {
-				p, ctx := s.connect(), context.Context(t.Context())
+				p, ctx := s.connect(), t.Context()
 				if c.unproven {
 					ctx = presence.Unproven(ctx)
 				}

@@ -44,7 +44,7 @@ func run(stay bool) (err error) {
 	if err := cluster.InstallPolicies(ctx); err != nil {
 		return err
 	}
-	controller, err := cluster.StartController(filepath.Join(root, "bin"))
+	controller, err := cluster.StartController(filepath.Join(root, "bin"), "--leader-elect")
 	if err != nil {
 		return err
 	}

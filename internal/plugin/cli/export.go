@@ -33,11 +33,12 @@ import --from-export. --all saves each AppState of the namespace in turn. With
 	skipIllegal := cmd.Flags().Bool("skip-illegal-keys", false, "With --as-configmap, leave out keys that a ConfigMap cannot hold")
 	output := addOutputFlag(cmd, formatJSON, formatYAML)
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
-		if !*asConfigMap && (*skipIllegal || output.format == formatYAML) {
+		switch {
+		case !*asConfigMap && (*skipIllegal || output.format == formatYAML):
 			return usagef("-o yaml and --skip-illegal-keys need --as-configmap: a backup is whole, and is JSON")
-		} else if *all == (len(args) > 0) || *all && *asConfigMap {
+		case *all == (len(args) > 0) || *all && *asConfigMap:
 			return usagef("give either a NAME or --all, which does not go with --as-configmap")
-		} else if *all {
+		case *all:
 			return nil
 		}
 		return a.allowTimeForPacked(cmd, args[0])

@@ -16,11 +16,12 @@ import (
 // only /readyz asks outOfContact, unless that is nil.
 func healthHandler(ready *atomic.Bool, notYet string, outOfContact func() bool, metrics prometheus.Gatherer) http.Handler {
 	probe := func(w http.ResponseWriter, r *http.Request) {
-		if !ready.Load() {
+		switch {
+		case !ready.Load():
 			http.Error(w, notYet, http.StatusServiceUnavailable)
-		} else if r.URL.Path == "/readyz" && outOfContact != nil && outOfContact() {
+		case r.URL.Path == "/readyz" && outOfContact != nil && outOfContact():
 			http.Error(w, "no contact with the API server", http.StatusServiceUnavailable)
-		} else {
+		default:
 			fmt.Fprintln(w, "ok")
 		}
 	}

@@ -69,7 +69,7 @@ func (im *importRun) restoreAll(cmd *cobra.Command) error {
 		return ctx.Err()
 	})
 	if err == nil && failed > 0 {
-		return failf(code, "%d of %s were not restored", failed, count(total, "AppState"))
+		return failf(code, "could not restore %d of %s", failed, count(total, "AppState"))
 	} else if err == nil && total == 0 {
 		im.notef("%s has no AppState.", input.Describe(im.exportPath))
 	}

@@ -83,7 +83,8 @@ func (a *app) leaderCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "leader NAME",
 		Short: "Print the live leader",
-		Long: `Print the identity, term and addresses of the leader, if its heartbeat is alive.
+		Long: `Print the identity, term and addresses of the leader. One that has crashed is shown until
+its lease has run out.
 The exit code is 3 if no one leads. -o name gives the identity alone.`,
 		Example: `  kubectl appstate leader shop
   kubectl appstate leader shop --watch -o json`,

@@ -51,7 +51,7 @@ func Load(ctx context.Context, o *objects.Client, name string) (*History, error)
 	case len(h.Revisions) > 0:
 		return h, nil
 	case revision.SelectionOf(&state.Spec).IsEmpty():
-		err = NotRecordedError{errors.New(`it keeps none: give it a spec.history, such as {keys: ["**"]}`)}
+		err = NotRecordedError{errors.New(`it keeps none: give it a spec.history, with the keys of settings, such as {keys: [mode]}`)}
 	default:
 		err = notRecordedf("the controller has recorded nothing yet: if that lasts, `kubectl appstate doctor -n %s %s` says why", o.Namespace, name)
 	}

@@ -61,7 +61,7 @@ func (im *Import) restore(ctx context.Context, o *objects.Client) error {
 }
 
 func (im *Import) alreadyExists(o *objects.Client) error {
-	return conflictf("appstate %s/%s exists: give --overwrite to write the saved keys into it, or restore under another name", o.Namespace, im.Name)
+	return conflictf("appstate %s/%s exists: give --overwrite to write the saved keys into it, with --prune to delete its newer keys too, or restore under another name", o.Namespace, im.Name)
 }
 
 // recreate creates the AppState. It uploads nothing for a dry run, or if that fails.

@@ -15,8 +15,10 @@ const (
 
 // The names and sizes of what sessions contend for.
 const (
-	Lock, Semaphore            = "lock", "semaphore"
-	SemaphoreSlots, Partitions = 2, 4
+	Lock           = "lock"
+	Semaphore      = "semaphore"
+	SemaphoreSlots = 2
+	Partitions     = 4
 )
 
 // Holding says that at some moment a client believed that it held a grant.
