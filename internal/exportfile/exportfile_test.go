@@ -1,6 +1,7 @@
 package exportfile_test
 
 import (
+	"io"
 	"maps"
 	"os"
 	"strconv"
@@ -20,6 +21,11 @@ func version1(t testing.TB) string {
 	content, err := os.ReadFile("testdata/version1.json")
 	require.NoError(t, err)
 	return string(content)
+}
+
+func read(in io.Reader) (file *exportfile.File, err error) {
+	err = exportfile.ReadEach(in, func(f *exportfile.File, _ bool) error { file = f; return nil })
+	return file, err
 }
 
 func write(t *testing.T, file *exportfile.File) string {
@@ -57,7 +63,7 @@ func TestAnExportIsRefusedAsSoonAsItPassesALimit(t *testing.T) {
 		{``, `"#": "` + long + `",`, "over 8 MiB beside its keys", 10},
 	} {
 		file := &endless{start: `{"format": "appstate.dev/export", "version": 2, ` + c.start, piece: c.piece}
-		_, err := exportfile.Read(file)
+		_, err := read(file)
 		assert.ErrorContains(t, err, c.want)
 		assert.Less(t, file.read, c.mostMiB<<20, c.want)
 	}
@@ -69,7 +75,7 @@ func TestLongValuesAreWrittenWhole(t *testing.T) {
 		Data:       map[string]string{"text": strings.Repeat("é\u0085\"<\U0001F600x", 30000)},
 		BinaryData: map[string]format.Bytes{"binary": format.Bytes(strings.Repeat("\xff\x00", 100001))},
 	}
-	again, err := exportfile.Read(strings.NewReader(write(t, file)))
+	again, err := read(strings.NewReader(write(t, file)))
 	require.NoError(t, err)
 	assert.True(t, maps.Equal(file.Data, again.Data) && maps.Equal(file.BinaryData, again.BinaryData))
 	assert.True(t, again.WritersKnewFolders)
@@ -77,7 +83,7 @@ func TestLongValuesAreWrittenWhole(t *testing.T) {
 
 func TestVersion1IsReadAndWrittenWithoutLoss(t *testing.T) {
 	for _, content := range []string{version1(t), "\ufeff" + strings.ReplaceAll(version1(t), "\n", "\r\n")} {
-		file, err := exportfile.Read(strings.NewReader(content))
+		file, err := read(strings.NewReader(content))
 		require.NoError(t, err)
 		written := write(t, file)
 		assert.JSONEq(t, version1(t), written)
@@ -87,7 +93,7 @@ func TestVersion1IsReadAndWrittenWithoutLoss(t *testing.T) {
 func TestNoFileThatWasCutShortIsAccepted(t *testing.T) {
 	whole := strings.TrimSpace(version1(t))
 	for length := range len(whole) {
-		_, err := exportfile.Read(strings.NewReader(whole[:length]))
+		_, err := read(strings.NewReader(whole[:length]))
 		require.Error(t, err, "after %d bytes", length)
 	}
 }
@@ -110,7 +116,7 @@ func TestDamageIsNamed(t *testing.T) {
 		{`"term": 7,`, `"term": 7`, "at line 38"},
 		{`grüße`, "gr\xfc\xdfe", "line 31 is not UTF-8"},
 	} {
-		_, err := exportfile.Read(strings.NewReader(strings.Replace(version1(t), c.old, c.replacement, 1)))
+		_, err := read(strings.NewReader(strings.Replace(version1(t), c.old, c.replacement, 1)))
 		assert.ErrorContains(t, err, c.want)
 	}
 }
@@ -143,7 +149,7 @@ func TestTheAnnotationsOfEachCommitAreNeitherSavedNorRestored(t *testing.T) {
 		"owners":[{"manager":"editor","fieldsV1":{"f:metadata":{"f:annotations":{"f:note":{}}}}}]}`, written)
 
 	// A file of version 1 may have them.
-	file, err = exportfile.Read(strings.NewReader(`{"format":"appstate.dev/export","version":1,` + annotations + `}`))
+	file, err = read(strings.NewReader(`{"format":"appstate.dev/export","version":1,` + annotations + `}`))
 	require.NoError(t, err)
 	object, err := file.Object("shop", "mark", format.Run{})
 	require.NoError(t, err)
@@ -167,7 +173,7 @@ func FuzzWhatIsAcceptedRestoresTheSameKeys(f *testing.F) {
 	f.Add(`{"format":"appstate.dev/export","version":1,"spec":{},"owners":[{}]}`)
 	f.Add(`{"format":"appstate.dev/export","version":2,"extra":{"later":[1]}}`)
 	f.Fuzz(func(t *testing.T, content string) {
-		file, err := exportfile.Read(strings.NewReader(content))
+		file, err := read(strings.NewReader(content))
 		if err != nil || len(file.Packed) > 0 {
 			return
 		}

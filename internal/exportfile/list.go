@@ -32,7 +32,8 @@ func WriteList(out io.Writer, next func() (*File, error)) error {
 	return err
 }
 
-// ReadEach reads one export or a list, and passes on each as soon as it is read. It says whether it is of a list.
+// ReadEach reads one export or a list of them, and calls use with each export as soon as it is read. listed
+// is true for an item of a list. ReadEach refuses a file with anything that it would otherwise have to drop.
 func ReadEach(file io.Reader, use func(f *File, listed bool) error) error {
 	r, hasItems := newReader(jsonstream.NewReader(file, maxValueText)), false
 	isList := func() bool { return string(r.others["format"]) == listFormat }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 
 	strictjson "sigs.k8s.io/json"
 
@@ -23,12 +22,6 @@ const (
 )
 
 var errNoExport = errors.New("this is not the output of `kubectl appstate export`, which is JSON with \"format\": \"" + formatName + `"`)
-
-// Read reads one export. It refuses whatever it would otherwise have to drop.
-func Read(file io.Reader) (*File, error) {
-	r := newReader(jsonstream.NewReader(file, maxValueText))
-	return r.result(r.whole(r.member))
-}
 
 func newReader(stream *jsonstream.Reader) *reader {
 	return &reader{Reader: stream, others: map[string]json.RawMessage{}, seen: map[string]bool{}}

@@ -70,7 +70,7 @@ func (p *Packed) Install(m *Merge, u *format.UploadedRun) error {
 	if m.flush {
 		// Another flush may have older entries of the same keys.
 		p.Cancel(isFlush)
-		for r := range m.journal.All("") {
+		for r := range m.journal.All {
 			if current := p.journal.Get(r.Key); format.SameEntry(current, r) {
 				p.removeFromJournal(current)
 			}

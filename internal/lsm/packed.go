@@ -102,7 +102,7 @@ func Restored(packing Packing, run format.Run, records iter.Seq[*format.Record])
 
 // Extensions returns the members of that field which store the packed keys.
 func (p *Packed) Extensions() v1alpha1.Extensions {
-	x := v1alpha1.Extensions{Packed: p.Packing, Journal: format.EncodeJournal(p.journal.All("")), Segments: p.Text()}
+	x := v1alpha1.Extensions{Packed: p.Packing, Journal: format.EncodeJournal(p.journal.All), Segments: p.Text()}
 	if p.Totals != (Totals{}) {
 		x.Totals = fmt.Sprintf("%d %d %d", p.Totals.Keys, p.Totals.Bytes, p.Totals.EntryBytes)
 	}

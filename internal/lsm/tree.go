@@ -48,8 +48,8 @@ func (t *Tree) Cursor(prefix string) Cursor {
 	}
 }
 
-// All yields the records under a prefix.
-func (t *Tree) All(prefix string) iter.Seq[*format.Record] { return t.Cursor(prefix).All }
+// All yields the records in key order.
+func (t *Tree) All(yield func(*format.Record) bool) { t.Cursor("").All(yield) }
 
 func (t *Tree) edit() *memdb.Txn {
 	if t.editing {

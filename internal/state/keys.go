@@ -132,7 +132,7 @@ func (k *Keys) update(d *format.Document, envelope *format.Envelope, extensions 
 	}
 	// A map is much quicker than the tree, and every key is looked up.
 	known := make(map[string]*format.Record, k.usage.Keys)
-	for r := range k.plain.All("") {
+	for r := range k.plain.All {
 		known[r.Key] = r
 	}
 	changed, err := d.PlainKeys(envelope, extensions, known)

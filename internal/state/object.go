@@ -138,8 +138,7 @@ func (o *Object) usage() format.Usage {
 }
 
 func (o *Object) content() format.Content {
-	c := format.Content{Usage: o.usage(), Extensions: o.Keys.Packed.Extensions()}
-	c.Plain = func(yield func(*format.Record) bool) { o.Keys.plain.All("")(yield) }
+	c := format.Content{Usage: o.usage(), Plain: o.Keys.plain.All, Extensions: o.Keys.Packed.Extensions()}
 	c.Extensions.Sessions = o.Sessions.String()
 	return c
 }

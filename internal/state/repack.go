@@ -36,7 +36,7 @@ func (d *Draft) pack(more lsm.Packing) error {
 	if p.Packing, d.changed = lsm.PackingOf(p.Packing, more), true; len(p.Packing) > maxPrefixes {
 		return fmt.Errorf("more than %d prefixes would be packed: the keys under one that spec.packed has dropped must first fit in data", maxPrefixes)
 	}
-	for r := range d.Base.Keys.plain.All("") {
+	for r := range d.Base.Keys.plain.All {
 		if !p.Packing.Covers(r.Key) || r.IsDefault() {
 			continue
 		}

@@ -55,7 +55,7 @@ func (ts Types) CheckWrite(key, value string) error {
 	if ts.ReadOnly().Has(key) {
 		return ErrReadOnly
 	}
-	return ts.Check(key, value, nil)
+	return ts.Check(key, value)
 }
 
 // Meter is told the estimated CPU time of each piece of work, before it is done. An error from it
@@ -82,8 +82,8 @@ type Refusal struct{ error }
 func refusef(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
 
 // Check returns a [Refusal] if a key must not have this value, even as its default.
-func (ts Types) Check(key, value string, meter Meter) error {
-	_, err := ts.JSON(key, value, meter)
+func (ts Types) Check(key, value string) error {
+	_, err := ts.JSON(key, value, nil)
 	return err
 }
 

@@ -57,7 +57,7 @@ func TestARefusalNamesThePlaceAndTheRuleButNotTheValue(t *testing.T) {
 		strings.Repeat("[", 200) + strings.Repeat("]", 200):              "deeper than 100",
 		strings.Repeat(" ", 2<<20) + "1":                                 "at most 2 MiB",
 	} {
-		err := document(t, "JSON", settings).Check("k", value, nil)
+		err := document(t, "JSON", settings).Check("k", value)
 		if want == "" {
 			assert.NoError(t, err, value)
 		} else if assert.ErrorContains(t, err, want, "%.100s", value) {
@@ -78,7 +78,7 @@ func TestYAMLIsCheckedAsTheJSONThatItStandsFor(t *testing.T) {
 		"url: !secret x\n":          "has a tag",
 		"url: *secret\n":            "unknown anchor",
 	} {
-		if err := document(t, "YAML", settings).Check("k", value, nil); want == "" {
+		if err := document(t, "YAML", settings).Check("k", value); want == "" {
 			assert.NoError(t, err, value)
 		} else {
 			assert.ErrorContains(t, err, want, value)
@@ -112,7 +112,7 @@ func TestEveryEntryThatMatchesApplies(t *testing.T) {
 		assert.Equal(t, c[2], string(encoded), c)
 	}
 	for _, c := range [][3]string{{"a/b", "1.5", "integer"}, {"a/b", "10", "maximum of 9"}, {"z", "x", "matches"}, {"z", "\xff", "matches"}, {"f[0]", "1", "true or false"}} {
-		assert.ErrorContains(t, entries.Check(c[0], c[1], nil), c[2], c)
+		assert.ErrorContains(t, entries.Check(c[0], c[1]), c[2], c)
 	}
 }
 
@@ -130,7 +130,7 @@ func TestASchemaReachesNoFileAndNoServer(t *testing.T) {
 	} {
 		entries := document(t, "JSON", schema)
 		assert.ErrorContains(t, entries.Validate(nil), "the schema refers to", schema)
-		assert.ErrorContains(t, entries.Check("k", "{}", nil), "the schema refers to", schema)
+		assert.ErrorContains(t, entries.Check("k", "{}"), "the schema refers to", schema)
 	}
 }
 
@@ -174,8 +174,8 @@ func TestRecursionIsAllowedWhileItIsCheap(t *testing.T) {
 		return strings.Repeat(open, depth) + "1" + strings.Repeat(end, depth)
 	}
 	tree := document(t, "JSON", `{anyOf: [{type: integer}, {type: array, items: {$ref: "#"}}, {type: object, additionalProperties: {$ref: "#"}}]}`)
-	assert.NoError(t, tree.Check("k", nested(`[{"a":`, "}]", 45), nil))
-	assert.ErrorContains(t, tree.Check("k", `[{"a": ["x"]}]`, nil), `at "/0/a/0"`)
+	assert.NoError(t, tree.Check("k", nested(`[{"a":`, "}]", 45)))
+	assert.ErrorContains(t, tree.Check("k", `[{"a": ["x"]}]`), `at "/0/a/0"`)
 
 	var names []string
 	for i := range 5000 {
@@ -193,14 +193,14 @@ func TestRecursionIsAllowedWhileItIsCheap(t *testing.T) {
 	} {
 		entries := document(t, "JSON", schema)
 		require.NoError(t, entries.Validate(nil))
-		assert.ErrorContains(t, entries.Check("k", value, nil), "takes over 500000 steps", "%.100s", schema)
+		assert.ErrorContains(t, entries.Check("k", value), "takes over 500000 steps", "%.100s", schema)
 	}
-	assert.ErrorContains(t, valuetype.Types{{Key: "k", Pattern: "(a|b){900}c"}}.Check("k", strings.Repeat("a", 1e6), nil), "too long")
+	assert.ErrorContains(t, valuetype.Types{{Key: "k", Pattern: "(a|b){900}c"}}.Check("k", strings.Repeat("a", 1e6)), "too long")
 }
 
 func TestAMeterStopsACheck(t *testing.T) {
 	stop, spent := errors.New("stop"), time.Duration(0)
-	err := document(t, "JSON", settings).Check("k", strings.Repeat(" ", 1<<20), func(cost time.Duration) error {
+	_, err := document(t, "JSON", settings).JSON("k", strings.Repeat(" ", 1<<20), func(cost time.Duration) error {
 		if spent += cost; spent > time.Millisecond {
 			return stop
 		}

@@ -88,14 +88,9 @@ func (m *Memory[T]) UID(name types.NamespacedName) (types.UID, bool) {
 	return "", false
 }
 
-// Forget drops an object's T and returns it, or else a zero one.
-func (m *Memory[T]) Forget(name types.NamespacedName) *T {
+// Forget drops an object's T, if there is one.
+func (m *Memory[T]) Forget(name types.NamespacedName) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	e := m.entries[name]
-	if e == nil {
-		return new(T)
-	}
 	delete(m.entries, name)
-	return &e.value
 }

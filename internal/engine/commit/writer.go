@@ -18,13 +18,10 @@ import (
 
 	"github.com/go-logr/logr"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/appstate-dev/appstate/internal/engine/replica"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/kube"
 	"github.com/appstate-dev/appstate/internal/outcome"
-	"github.com/appstate-dev/appstate/internal/state"
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
@@ -43,16 +40,6 @@ const (
 	// maxLent ends a batch that has waited so long for callers in all.
 	maxLent = 5 * Patience
 )
-
-// Replica is what a writer needs of a [replica.Replica].
-type Replica interface {
-	Current() *replica.Published
-	Read(ctx context.Context) (*replica.Published, error)
-	Write(ctx context.Context, next *state.Object) (stored bool, err error)
-	Patch(ctx context.Context, kind types.PatchType, body []byte) error
-	Changed() <-chan struct{}
-	ServerTime() time.Time
-}
 
 // Observer is told what becomes of each commit.
 type Observer interface {
@@ -79,7 +66,7 @@ type Writer struct {
 	// Named is notified when the AppState has come to name this writer, or this writer has removed another's name.
 	Named waiting.Signal
 
-	replica   Replica
+	replica   *replica.Replica
 	proposals Proposals
 	observer  Observer
 	log       logr.Logger
@@ -115,7 +102,7 @@ type Writer struct {
 }
 
 // New returns a writer, which does nothing until Run is called.
-func New(r Replica, proposals Proposals, name string, observer Observer, log logr.Logger) *Writer {
+func New(r *replica.Replica, proposals Proposals, name string, observer Observer, log logr.Logger) *Writer {
 	w := &Writer{
 		Named: waiting.NewSignal(), replica: r, proposals: proposals, observer: observer, log: log,
 		id: format.NewWriterID(), name: name, queue: newQueue(), batchLimit: maxBatch,

@@ -28,7 +28,7 @@ func (p *pass) pull() {
 			removals = append(removals, c)
 			continue
 		}
-		if err := types.Check(p.Prefix+c.path, string(c.content), nil); err != nil {
+		if err := types.Check(p.Prefix+c.path, string(c.content)); err != nil {
 			p.fail(c, fmt.Errorf("the key's value is not written to the file: %w", err))
 			continue
 		}
