@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/appstate-dev/appstate/controller/internal/reconciling"
-
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +26,7 @@ import (
 	"github.com/appstate-dev/appstate/controller/internal/content"
 	"github.com/appstate-dev/appstate/controller/internal/history"
 	"github.com/appstate-dev/appstate/controller/internal/projector"
+	"github.com/appstate-dev/appstate/controller/internal/reconciling"
 	"github.com/appstate-dev/appstate/controller/internal/refresh"
 	"github.com/appstate-dev/appstate/controller/internal/rollout"
 	"github.com/appstate-dev/appstate/controller/internal/stored"

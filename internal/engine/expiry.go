@@ -1,13 +1,11 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
 	"time"
 
-	"github.com/appstate-dev/appstate/internal/engine/replica"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/kube"
 	"github.com/appstate-dev/appstate/internal/outcome"
@@ -28,11 +26,7 @@ const (
 )
 
 // now returns a time that the API server's clock has reached.
-func (e *Engine) now() time.Time { return cmp.Or(e.server.Now(), time.Now()).Truncate(expiryGrain) }
-
-func hasExpired(current *replica.Published, now time.Time) bool {
-	return !current.NextExpiry.IsZero() && !current.NextExpiry.After(now)
-}
+func (e *Engine) now() time.Time { return e.replica.Now().Truncate(expiryGrain) }
 
 // removeExpired commits the deletion of the keys that an operation names, or else of all that have
 // expired by its time. It reports false if this store may not.
@@ -48,7 +42,7 @@ func (e *Engine) removeExpired(ctx context.Context, op *state.Expire) (bool, err
 	case <-ctx.Done():
 		return false, outcome.Interrupted(ctx, nil)
 	}
-	for hasExpired(e.replica.Current(), op.By) {
+	for e.replica.Current().HasExpired(op.By) {
 		if removed, allowed, err := e.expire(ctx, Urgent, op); removed == 0 {
 			return allowed, err
 		}
@@ -107,7 +101,7 @@ func (e *Engine) expireUnlessOthersDo(ctx context.Context) (bool, error) {
 	for ; waiting.Sleep(ctx, wait) && before-count() >= state.ExpiryBatch; wait = time.Second + rand.N(time.Second) {
 		before = count()
 	}
-	for now := e.now(); hasExpired(e.replica.Current(), now); {
+	for now := e.now(); e.replica.Current().HasExpired(now); {
 		before = count()
 		if removed, ok, err := e.expire(ctx, Ordinary, &state.Expire{By: now}); removed == 0 {
 			return ok, err
@@ -124,7 +118,7 @@ func (e *Engine) awaitExpiry(ctx context.Context) bool {
 	for ctx.Err() == nil {
 		current := e.replica.Current()
 		var due <-chan time.Time
-		if hasExpired(current, e.now()) {
+		if current.HasExpired(e.now()) {
 			return true
 		} else if !current.NextExpiry.IsZero() {
 			// What is known of the server's clock may change, so a long wait is cut short.

@@ -46,7 +46,7 @@ func (e *Engine) refreshUnexpired(ctx context.Context, reads state.Reads) (*Snap
 		return nil, err
 	}
 	now := e.now()
-	if !hasExpired(current, now) || current.Damage != nil {
+	if !current.HasExpired(now) || current.Damage != nil {
 		return current.Snapshot, nil
 	}
 	met, d := &state.Expired{}, current.Edit(state.TxInfo{})

@@ -221,7 +221,7 @@ func (t *transaction) write(d *state.Draft) (next, error) {
 
 // hideExpired makes a draft take the keys that have expired for absent, and note those that it meets.
 func (t *transaction) hideExpired(d *state.Draft) {
-	if !hasExpired(t.replica.Current(), t.asOf) {
+	if !t.replica.Current().HasExpired(t.asOf) {
 		t.met = nil
 		return
 	}

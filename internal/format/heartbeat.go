@@ -45,7 +45,7 @@ func partMetadata(appState string, uid types.UID, name string) metav1.ObjectMeta
 	return metav1.ObjectMeta{
 		Name:            name,
 		Labels:          map[string]string{partOfLabel: appState},
-		OwnerReferences: []metav1.OwnerReference{{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: v1alpha1.Kind, Name: appState, UID: uid}},
+		OwnerReferences: []metav1.OwnerReference{OwnerReference(appState, uid)},
 	}
 }
 

@@ -9,9 +9,8 @@ import (
 	"sort"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/tidwall/gjson"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 )

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
@@ -199,4 +200,9 @@ func (m *Metadata) appendAnnotations(out []byte) []byte {
 		}
 	}
 	return closeObject(out)
+}
+
+// OwnerReference returns the reference that makes an object go when the AppState with this name and UID does.
+func OwnerReference(appState string, uid types.UID) metav1.OwnerReference {
+	return metav1.OwnerReference{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: v1alpha1.Kind, Name: appState, UID: uid}
 }

@@ -77,7 +77,7 @@ func (o SegmentOwner) metadata() metav1.ObjectMeta {
 	}
 	meta.Labels[v1alpha1.LabelOwner] = o.Name
 	if o.UID != "" {
-		meta.OwnerReferences = []metav1.OwnerReference{{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: v1alpha1.Kind, Name: o.Name, UID: o.UID}}
+		meta.OwnerReferences = []metav1.OwnerReference{OwnerReference(o.Name, o.UID)}
 	}
 	return meta
 }

@@ -133,7 +133,7 @@ func (r *Renderer) addKeys(ctx context.Context, c *Content, spec v1alpha1.Projec
 	for _, key := range spec.Keys {
 		switch {
 		case !glob.Valid(key):
-			return Problemf(v1alpha1.ReasonInvalidKey, "%.100q in keys is not a valid glob: check its brackets", key)
+			return invalidGlob(key)
 		case glob.HasWildcard(key):
 			globs = append(globs, key)
 		case !IsLegalName(key):

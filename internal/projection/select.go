@@ -17,12 +17,16 @@ func Select(ctx context.Context, source Source, meter Meter, patterns []string) 
 		if !glob.HasWildcard(pattern) {
 			selected[pattern] = true
 		} else if !glob.Valid(pattern) {
-			return nil, Problemf(v1alpha1.ReasonInvalidKey, "%.100q in keys is not a valid glob: check its brackets", pattern)
+			return nil, invalidGlob(pattern)
 		} else if err := globs.match(ctx, pattern, selected); err != nil {
 			return nil, err
 		}
 	}
 	return slices.Sorted(maps.Keys(selected)), nil
+}
+
+func invalidGlob(pattern string) *Problem {
+	return Problemf(v1alpha1.ReasonInvalidKey, "%.100q in keys is not a valid glob: check its brackets", pattern)
 }
 
 // Selects reports whether one of some patterns is a key's name, or a glob that matches it.

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
+	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/projection"
 )
 
@@ -63,9 +64,7 @@ func (l *Log) Fill(configMap *corev1.ConfigMap, state *v1alpha1.AppState, limit 
 		stored, _ = l.last(count).encode()
 	}
 	configMap.Data, configMap.BinaryData = nil, map[string][]byte{logKey: stored}
-	configMap.OwnerReferences = []metav1.OwnerReference{{
-		APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: v1alpha1.Kind, Name: state.Name, UID: state.UID,
-	}}
+	configMap.OwnerReferences = []metav1.OwnerReference{format.OwnerReference(state.Name, state.UID)}
 	metav1.SetMetaDataLabel(&configMap.ObjectMeta, v1alpha1.LabelOwner, state.Name)
 }
 

@@ -8,7 +8,6 @@ package sessions
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -147,7 +146,7 @@ func (h *heartbeats) retry(ctx context.Context, try func() error) error {
 		case <-h.engine.Done():
 			return outcome.ErrClosed
 		case <-ctx.Done():
-			return fmt.Errorf("%w (last failure: %s)", ctx.Err(), err.Error())
+			return outcome.WithLastFailure(ctx.Err(), err)
 		}
 	}
 }

@@ -109,7 +109,7 @@ func open(ctx context.Context, api *heartbeats, record locks.Session, timing lea
 		}
 		s.Close(ctx)
 		if err = errors.Join(lost, err); !backoff.Wait(ctx, err) {
-			return nil, record, fmt.Errorf("%w (last failure: %s)", ctx.Err(), err.Error())
+			return nil, record, outcome.WithLastFailure(ctx.Err(), err)
 		}
 	}
 }

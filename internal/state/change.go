@@ -116,13 +116,24 @@ func (c *Change) ApplyTo(d *Draft) {
 		d.TTLFrom = c.ttlFrom
 	}
 	for _, w := range c.writes {
-		switch {
-		case w.IsPrefix:
-			d.DeletePrefix(w.Key)
-		case w.Delete:
-			_ = d.Delete(w.Key, Condition{}) // the key was read, so it is still there
-		default:
-			d.put(w.Key, string(w.Value), d.Keys.Get(w.Key), w.Lifetime)
+		_ = d.redo(w, true) // only a deletion could fail, and its key was read, so it is still there
+	}
+}
+
+// redo makes a recorded write again. A put is checked as [Draft.Put] checks it, unless it is trusted,
+// which means that this process has checked it on a state that agrees with the draft's.
+func (d *Draft) redo(w write, trusted bool) (err error) {
+	switch {
+	case w.IsPrefix:
+		d.DeletePrefix(w.Key)
+	case w.Delete:
+		err = d.Delete(w.Key, Condition{})
+	case trusted:
+		d.put(w.Key, string(w.Value), d.Keys.Get(w.Key), w.Lifetime)
+	default:
+		if _, err = d.Put(w.Key, []byte(w.Value), Condition{}, w.Lifetime); err == nil && w.Attributes != nil {
+			d.Set(w.Key, string(w.Value), *w.Attributes)
 		}
 	}
+	return err
 }

@@ -56,18 +56,7 @@ func (r *Replay) Apply(d *Draft) (int64, error) {
 		d.TTLFrom = r.TTLFrom
 	}
 	for _, w := range r.Writes {
-		var err error
-		switch {
-		case w.IsPrefix:
-			d.DeletePrefix(w.Key)
-		case w.Delete:
-			err = d.Delete(w.Key, Condition{})
-		default:
-			if _, err = d.Put(w.Key, []byte(w.Value), Condition{}, w.Lifetime); err == nil && w.Attributes != nil {
-				d.Set(w.Key, string(w.Value), *w.Attributes)
-			}
-		}
-		if err != nil {
+		if err := d.redo(w, false); err != nil {
 			return 0, err
 		}
 	}

@@ -66,3 +66,11 @@ func Earliest(a, b time.Time) time.Time {
 	}
 	return a
 }
+
+// Latest returns the later of two times. Unlike in [Earliest], zero is long ago.
+func Latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/appstate-dev/appstate/controller/internal/reconciling"
-
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +13,7 @@ import (
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/controller/internal/content"
+	"github.com/appstate-dev/appstate/controller/internal/reconciling"
 	"github.com/appstate-dev/appstate/controller/internal/stored"
 	"github.com/appstate-dev/appstate/internal/projection"
 	"github.com/appstate-dev/appstate/internal/revision"

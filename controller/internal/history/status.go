@@ -2,19 +2,15 @@ package history
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
-
-	"github.com/appstate-dev/appstate/controller/internal/reconciling"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
+	"github.com/appstate-dev/appstate/controller/internal/reconciling"
 	"github.com/appstate-dev/appstate/internal/jsonpatch"
 	"github.com/appstate-dev/appstate/internal/projection"
 )
@@ -47,13 +43,11 @@ func (p *pass) report(ctx context.Context) (time.Duration, error) {
 
 	p.reports.Allow()
 	patch := jsonpatch.For(p.object.UID, jsonpatch.Test("/status/conditions", before), jsonpatch.Add("/status/conditions", next))
-	reply := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: p.object.Namespace, Name: p.object.Name}}
-	reply.SetGroupVersionKind(v1alpha1.SchemeGroupVersion.WithKind(v1alpha1.Kind))
-	switch err := p.client.Status().Patch(ctx, reply, client.RawPatch(types.JSONPatchType, patch)); {
+	switch _, err := reconciling.PatchStatus(ctx, p.client, p.object, patch); {
 	case err == nil:
 		p.account.Spend(reconciling.History, p.object.Size())
 	case !apierrors.IsInvalid(err) && !apierrors.IsNotFound(err): // a failed test is Invalid
-		return 0, fmt.Errorf("write status: %w", err)
+		return 0, err
 	}
 	return 0, nil
 }

@@ -7,14 +7,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/appstate-dev/appstate/controller/internal/reconciling"
-
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
+	"github.com/appstate-dev/appstate/controller/internal/reconciling"
 	"github.com/appstate-dev/appstate/internal/projection"
 )
 

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
+	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/projection"
 )
 
@@ -57,9 +58,9 @@ func claim(configMap *corev1.ConfigMap, state *v1alpha1.AppState, policy v1alpha
 		disown(configMap, state)
 	} else if !metav1.IsControlledBy(configMap, state) {
 		disown(configMap, state)
-		configMap.OwnerReferences = append(configMap.OwnerReferences, metav1.OwnerReference{
-			APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: v1alpha1.Kind, Name: state.Name, UID: state.UID, Controller: new(true),
-		})
+		owner := format.OwnerReference(state.Name, state.UID)
+		owner.Controller = new(true)
+		configMap.OwnerReferences = append(configMap.OwnerReferences, owner)
 	}
 	return !equality.Semantic.DeepEqual(before, &configMap.ObjectMeta)
 }

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
@@ -199,12 +198,7 @@ func (p *pass) writeStatus(ctx context.Context, before, next v1alpha1.AppStateSt
 		}
 	}
 	patch := jsonpatch.For(p.state.UID, append(tests, jsonpatch.Add("/status", next))...)
-	reply := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: p.state.Namespace, Name: p.state.Name}}
-	reply.SetGroupVersionKind(v1alpha1.SchemeGroupVersion.WithKind(v1alpha1.Kind))
-	if err := p.client.Status().Patch(ctx, reply, client.RawPatch(types.JSONPatchType, patch)); err != nil {
-		return "", fmt.Errorf("write status: %w", err)
-	}
-	return reply.ResourceVersion, nil
+	return reconciling.PatchStatus(ctx, p.client, p.state, patch)
 }
 
 // announce records events for the projections whose status has changed.

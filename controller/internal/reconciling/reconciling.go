@@ -3,12 +3,14 @@ package reconciling
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
@@ -17,6 +19,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/appstate-dev/appstate/apis/v1alpha1"
 )
 
 // Options returns a controller's options. Retries back off only to half a minute:
@@ -33,6 +37,17 @@ func Options() controller.Options {
 // namespace is being deleted. That is no failure, and no retry can succeed.
 func NamespaceIsGoing(err error) bool {
 	return apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
+}
+
+// PatchStatus sends a JSON patch of an AppState's status, and returns the new resourceVersion.
+// It asks for only the metadata in reply.
+func PatchStatus(ctx context.Context, c client.Client, appState client.Object, patch []byte) (string, error) {
+	reply := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: appState.GetNamespace(), Name: appState.GetName()}}
+	reply.SetGroupVersionKind(v1alpha1.SchemeGroupVersion.WithKind(v1alpha1.Kind))
+	if err := c.Status().Patch(ctx, reply, client.RawPatch(types.JSONPatchType, patch)); err != nil {
+		return "", fmt.Errorf("write status: %w", err)
+	}
+	return reply.ResourceVersion, nil
 }
 
 // Referrers maps an object to those in its namespace that have its name in an index.

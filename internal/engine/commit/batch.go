@@ -83,7 +83,7 @@ func (w *Writer) answerReads(ctx context.Context) bool {
 // takeStep gives a request's step a draft of its own, and adds the request to the batch if the step says so.
 func (w *Writer) takeStep(ctx context.Context, b *batch, r *Request) {
 	for {
-		draft := b.edited.Edit(state.TxInfo{Stamp: r.stamp, Now: w.now(), Urgent: r.urgency == Urgent})
+		draft := b.edited.Edit(state.TxInfo{Stamp: r.stamp, Now: w.replica.Now(), Urgent: r.urgency == Urgent})
 		verdict, taken := r.takeStep(draft, b.proposing)
 		switch {
 		case !taken:

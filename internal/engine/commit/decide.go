@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/appstate-dev/appstate/internal/engine/replica"
+	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
 // This file decides what a writer does next, by the rules in docs/design/proposals.md. Safety rests on none of it.
@@ -79,7 +80,7 @@ func (w *Writer) decide(current *replica.Published) (move, time.Duration) {
 		return takeOver, max(overdue, w.untilAffordable(current, true))
 	case mayShare && meta.Committer == "" && w.mayBeNamed(current.Object) && (t.passed(sequence) || w.proposed != nil):
 		spread := t.last + time.Duration(w.crowd(current))*namingSpread
-		return takeOver, max(time.Duration(t.luck*float64(spread))-time.Since(later(t.named, t.lostAt)), w.untilAffordable(current, true))
+		return takeOver, max(time.Duration(t.luck*float64(spread))-time.Since(waiting.Latest(t.named, t.lostAt)), w.untilAffordable(current, true))
 	}
 	if t.losses >= lossesBeforePause && t.losses%askEvery != askEvery-1 && !t.asked && !hasTurn && current.Ledger.Pause == 0 && t.passed(sequence) && !overdrawn(current) {
 		return askForPause, max(w.untilAffordable(current, urgent), t.untilRested(urgent))
@@ -148,7 +149,7 @@ func (w *Writer) untilOverdue(current *replica.Published) time.Duration {
 	patience := time.Duration((1 + t.luck) * float64(minPatience+8*t.last))
 	silent, urgency := time.Since(t.heard.time), Urgency(p != nil && p.Urgent)
 	switch {
-	case p != nil && w.now().After(p.Deadline):
+	case p != nil && w.replica.Now().After(p.Deadline):
 		return patience - time.Since(p.made)
 	case current.Meta.Generation-t.heard.generation > maxIgnored:
 		return patience - silent
@@ -159,7 +160,7 @@ func (w *Writer) untilOverdue(current *replica.Published) time.Duration {
 
 // crowd returns how many writers have proposed lately.
 func (w *Writer) crowd(current *replica.Published) int {
-	return current.Receipts.WritersSince(w.now().Add(-crowdPeriod))
+	return current.Receipts.WritersSince(w.replica.Now().Add(-crowdPeriod))
 }
 
 // spacing returns about how long the crowd takes to learn of a commit.
@@ -170,12 +171,5 @@ func (w *Writer) spacing(current *replica.Published) time.Duration {
 // besideCommitter reports whether another writer is named, and has committed lately.
 func (w *Writer) besideCommitter(current *replica.Published) bool {
 	named := current.Meta.Committer
-	return named != "" && named != w.id && current.Receipts.SinceUsed(w.now()) < minPatience+aloneAfter
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
+	return named != "" && named != w.id && current.Receipts.SinceUsed(w.replica.Now()) < minPatience+aloneAfter
 }

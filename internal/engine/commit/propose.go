@@ -64,7 +64,7 @@ func (w *Writer) propose(ctx context.Context, b *batch) {
 	p := &outstanding{made: time.Now(), readers: append(readers, behind...), untakenAt: b.base.Ledger.Commits.Sequence, Proposal: format.Proposal{
 		Writer: w.id, Number: w.lastNumber, Name: w.name, Base: b.base.Ledger.Commits.Sequence, Key: b.base.Receipts.Key, UID: b.base.Meta.UID,
 		Urgent:   slices.ContainsFunc(writers, func(r *Request) bool { return r.urgency == Urgent }),
-		Deadline: w.now().Add(max(w.budget.wait(b.base, Ordinary), 0) + proposalLifetime),
+		Deadline: w.replica.Now().Add(max(w.budget.wait(b.base, Ordinary), 0) + proposalLifetime),
 	}}
 	if !w.needsTurn(writers) {
 		for bytes := 0; len(writers) > 0 && bytes+len(writers[0].change) <= format.MaxProposedBytes; writers = writers[1:] {
@@ -185,7 +185,7 @@ func (w *Writer) declineOwn(o *state.Object) *state.Object {
 		w.abandon(outcome.WithLastFailure(outcome.ErrOutcomeUnknown, err))
 		return o
 	}
-	d := o.Edit(state.TxInfo{Now: w.now()})
+	d := o.Edit(state.TxInfo{Now: w.replica.Now()})
 	d.Acknowledge(o, &w.proposed.Proposal, nil)
 	return d.Finish()
 }

@@ -148,7 +148,7 @@ func (w *Writer) turnsAfter(b *batch) string {
 // committerAfter returns whom the commit of a batch names.
 func (w *Writer) committerAfter(b *batch) format.WriterID {
 	// One that was alive would have resigned.
-	if receipts := b.base.Receipts; w.turns.alone && receipts.Exist() && receipts.SinceUsed(w.now()) > crowdPeriod {
+	if receipts := b.base.Receipts; w.turns.alone && receipts.Exist() && receipts.SinceUsed(w.replica.Now()) > crowdPeriod {
 		return ""
 	}
 	return b.base.Meta.Committer

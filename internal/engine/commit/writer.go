@@ -10,7 +10,6 @@
 package commit
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
@@ -112,9 +111,6 @@ func New(r *replica.Replica, proposals Proposals, name string, observer Observer
 	w.shared.Store(&time.Time{})
 	return w
 }
-
-// now returns the time on the API server's clock, or else on ours.
-func (w *Writer) now() time.Time { return cmp.Or(w.replica.ServerTime(), time.Now()) }
 
 // OthersCommits returns a number that rises when the writes of another process are committed.
 func (w *Writer) OthersCommits() int64 {
@@ -248,7 +244,7 @@ func (w *Writer) confirmReads(ctx context.Context, b *batch) {
 // commitBatch completes a batch that wrote, and reports whether another writer was first. If
 // the write lands, that also confirms the results of the requests that wrote nothing.
 func (w *Writer) commitBatch(ctx context.Context, b *batch) (conflict bool) {
-	id, start, now := format.NewCommitID(), time.Now(), w.now()
+	id, start, now := format.NewCommitID(), time.Now(), w.replica.Now()
 	next := b.edited.Commit(id, w.lastCommit)
 	names, transactions := w.authors(b)
 	next.CommitReceipts(now, next.Meta.Committer == w.id && w.mayShare(), next.Size())

@@ -36,7 +36,7 @@ func cancelReservations(d *state.Draft, test func(format.Reservation) bool) {
 func (p *Packer) hasGarbage(o *state.Object) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return len(p.released) > 0 || p.hasLapsed(o) || len(p.undeleted(o.Garbage(p.now()))) > 0
+	return len(p.released) > 0 || p.hasLapsed(o) || len(p.undeleted(o.Garbage(p.replica.Now()))) > 0
 }
 
 // undeleted leaves out the runs that this store has deleted already. It needs p.mu.
@@ -45,7 +45,7 @@ func (p *Packer) undeleted(runs []format.RunSegments) []format.RunSegments {
 }
 
 func (p *Packer) hasLapsed(o *state.Object) bool {
-	return slices.ContainsFunc(o.Keys.Packed.Reserved, func(r format.Reservation) bool { return p.now().After(r.Deadline) })
+	return slices.ContainsFunc(o.Keys.Packed.Reserved, func(r format.Reservation) bool { return p.replica.Now().After(r.Deadline) })
 }
 
 // collect deletes the segments that no one needs any more.
@@ -66,7 +66,7 @@ func (p *Packer) collect(ctx context.Context, urgency commit.Urgency) error {
 	} else if live.Damage != nil {
 		return live.Damage
 	}
-	manifest, due := &live.Keys.Packed.Manifest, live.Garbage(p.now())
+	manifest, due := &live.Keys.Packed.Manifest, live.Garbage(p.replica.Now())
 	p.mu.Lock()
 	garbage := p.undeleted(due)
 	p.mu.Unlock()

@@ -97,6 +97,3 @@ func (p *Packer) commit(ctx context.Context, urgency commit.Urgency, edit func(*
 		return edit(d)
 	})
 }
-
-// now returns the time on the API server's clock, or else on ours.
-func (p *Packer) now() time.Time { return cmp.Or(p.replica.ServerTime(), time.Now()) }

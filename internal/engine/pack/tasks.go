@@ -53,9 +53,9 @@ func (p *Packer) due(t task, o *state.Object) bool {
 	case t == repacking:
 		return o.WantsPacking() || o.WantsUnpacking()
 	case t == flushing:
-		return o.Keys.Packed.PlanFlush(p.now()) != nil
+		return o.Keys.Packed.PlanFlush(p.replica.Now()) != nil
 	case t == merging:
-		return planAffordableMerge(o, p.now()) != nil
+		return planAffordableMerge(o, p.replica.Now()) != nil
 	case t == adopting:
 		return o.Unadopted() != nil
 	}
@@ -73,9 +73,9 @@ func (p *Packer) do(ctx context.Context, t task) (err error) {
 	case repacking:
 		err = p.repack(ctx)
 	case flushing:
-		err = p.merge(ctx, commit.Ordinary, func(d *state.Draft) *lsm.Merge { return d.Base.Keys.Packed.PlanFlush(p.now()) })
+		err = p.merge(ctx, commit.Ordinary, func(d *state.Draft) *lsm.Merge { return d.Base.Keys.Packed.PlanFlush(p.replica.Now()) })
 	case merging:
-		err = p.merge(ctx, commit.Ordinary, func(d *state.Draft) *lsm.Merge { return planAffordableMerge(d.Base, p.now()) })
+		err = p.merge(ctx, commit.Ordinary, func(d *state.Draft) *lsm.Merge { return planAffordableMerge(d.Base, p.replica.Now()) })
 	case adopting:
 		err = p.adopt(ctx)
 	case collecting:

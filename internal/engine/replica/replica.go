@@ -10,6 +10,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -100,6 +101,9 @@ func (r *Replica) Staleness() time.Duration { return time.Since(*r.confirmed.Loa
 
 // ServerTime returns a lower bound on the API server's time, or zero if it has not told it.
 func (r *Replica) ServerTime() time.Time { return r.server.Now() }
+
+// Now is [Replica.ServerTime], but returns the local time while the server's is unknown.
+func (r *Replica) Now() time.Time { return cmp.Or(r.ServerTime(), time.Now()) }
 
 // requestStart is what the replica held just before a request was sent.
 type requestStart struct {

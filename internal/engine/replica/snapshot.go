@@ -23,6 +23,11 @@ type Published struct {
 	outdated chan struct{}
 }
 
+// HasExpired reports whether the state holds a key that has expired by now.
+func (p *Published) HasExpired(now time.Time) bool {
+	return !p.NextExpiry.IsZero() && !p.NextExpiry.After(now)
+}
+
 // Snapshot is one committed content of an AppState.
 type Snapshot struct {
 	object   *state.Object
@@ -77,7 +82,7 @@ func (r *Replica) store(object *state.Object, sameContent bool) {
 	if next.outdated = make(chan struct{}); object.Damage == nil {
 		next.NextExpiry = object.Keys.NextExpiry()
 	}
-	if !next.NextExpiry.IsZero() && !next.NextExpiry.After(r.hidden) {
+	if next.HasExpired(r.hidden) {
 		object = object.Hiding(r.hidden)
 	}
 	next.Snapshot = &Snapshot{object: object, outdated: next.outdated, tokensFrom: previous.Snapshot.tokensFrom}
@@ -97,7 +102,7 @@ func (r *Replica) Hide(now time.Time) *Published {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if current := r.Current(); now.After(r.hidden) {
-		if r.hidden = now; !current.NextExpiry.IsZero() && !current.NextExpiry.After(now) {
+		if r.hidden = now; current.HasExpired(now) {
 			r.store(current.Object, false)
 		}
 	}

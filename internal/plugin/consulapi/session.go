@@ -6,11 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/locks"
 	"github.com/appstate-dev/appstate/internal/state"
 )
@@ -127,14 +127,12 @@ func (c sessionCreate) serve(ctx context.Context, s *server) (reply, error) {
 	return jsonReply(struct{ ID string }{session.ID}), err
 }
 
-var uuid = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
-
 func (c call) sessionID() (string, error) {
 	id := strings.ToLower(c.argument)
 	switch {
 	case id == "":
 		return "", refuse(http.StatusBadRequest, "Missing session")
-	case !uuid.MatchString(id):
+	case !format.IsSessionID(id):
 		return "", refuse(http.StatusInternalServerError, "the session id %.80q is not a UUID", c.argument)
 	}
 	return id, nil

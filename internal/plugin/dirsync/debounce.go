@@ -20,7 +20,7 @@ func (p *pass) awaitWriter(c *change) {
 	before, st := p.before[c.path], p.status(c.path)
 	st.firstSeen, st.busySince = before.firstSeen, cmp.Or(before.busySince, p.now)
 	st.notReady = c.remote != c.base && p.now.Sub(p.started) < p.timing.writerTimeout
-	if p.now.Sub(latest(st.busySince, p.shutdownAt)) < p.timing.writerTimeout {
+	if p.now.Sub(waiting.Latest(st.busySince, p.shutdownAt)) < p.timing.writerTimeout {
 		p.postpone(c, p.now.Add(p.timing.poll))
 	} else {
 		st.problem, st.due = errOpen, p.now.Add(p.timing.writerTimeout)
@@ -37,9 +37,9 @@ func (p *pass) debounce(changes []*change) (due []*change) {
 			continue
 		}
 		first := cmp.Or(p.before[c.path].firstSeen, p.now)
-		p.status(c.path).firstSeen, c.touched = first, latest(first, c.touched)
+		p.status(c.path).firstSeen, c.touched = first, waiting.Latest(first, c.touched)
 		if c.local == volume.Absent {
-			lastDeletion = latest(lastDeletion, c.touched)
+			lastDeletion = waiting.Latest(lastDeletion, c.touched)
 		}
 	}
 
@@ -49,7 +49,7 @@ func (p *pass) debounce(changes []*change) (due []*change) {
 			at, limit := c.touched.Add(delay), p.status(c.path).firstSeen.Add(max(maxDelays*delay, time.Second))
 			if c.local == volume.Absent {
 				// The limit bounds the wait for other deletions, but never this one's own delay.
-				at = latest(at, waiting.Earliest(lastDeletion.Add(delay), limit))
+				at = waiting.Latest(at, waiting.Earliest(lastDeletion.Add(delay), limit))
 			} else {
 				at = waiting.Earliest(at, limit)
 			}

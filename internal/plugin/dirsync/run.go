@@ -219,10 +219,3 @@ func (s *syncer) awaitPass(ctx context.Context, until time.Time) bool {
 	}
 	return ctx.Err() == nil
 }
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}

@@ -2,7 +2,6 @@ package importer
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"reflect"
 	"slices"
@@ -25,7 +24,7 @@ func (im *Import) addExtraFields(ctx context.Context, o *objects.Client, object 
 		}
 		switch current, path := object.Object[name], "/"+jsonpatch.Escape(name); {
 		case current == nil:
-			operations = append(operations, jsonpatch.Test(path, json.RawMessage("null")), jsonpatch.Add(path, im.export.Extra[name]))
+			operations = append(operations, jsonpatch.TestAbsent(path), jsonpatch.Add(path, im.export.Extra[name]))
 		case !reflect.DeepEqual(current, saved):
 			return conflictf("nothing was imported, since appstate %s has another value for the field %.100q, which this program "+
 				"does not know: use a newer one, or delete the AppState and restore it whole", im.Name, name)
