@@ -106,7 +106,7 @@ func (e *Engine) takeProposals(ctx context.Context) {
 			e.writer.StopSharing(context.Cause(serving))
 			e.writer.Resign(ctx)
 			return
-		} else if e.writer.Alone() {
+		} else if e.writer.Unneeded() {
 			e.writer.Resign(ctx)
 		}
 	}

@@ -64,10 +64,10 @@ func (w *Writer) decide(current *replica.Published) (move, time.Duration) {
 	mayShare := w.mayShare() && w.pause.Load() == nil && !hasTurn && current.Check(nil) == nil
 
 	follows := mayShare && meta.Committer != "" && meta.Committer != w.id
-	t.alone = follows && !t.heldUp && w.proposed == nil && w.isQuiet(current)
+	t.bypassing = follows && !t.heldUp && w.proposed == nil && w.isQuiet(current)
 
 	switch {
-	case t.alone:
+	case t.bypassing:
 	case follows && w.proposed == nil && current.Receipts.Exist():
 		return proposeBatch, 0
 	case follows && inDebt && urgent && (w.proposed == nil || !w.proposed.Urgent):
@@ -95,7 +95,7 @@ func (w *Writer) isQuiet(current *replica.Published) bool {
 	if current.Meta.Turns != "" || current.Ledger.Pause > 0 {
 		return false
 	}
-	return !t.seasoned || t.alone && current.Ledger.Commits.Sequence == t.committed ||
+	return !t.seasoned || t.bypassing && current.Ledger.Commits.Sequence == t.committed ||
 		time.Since(current.LedgerChanged) > 2*(t.last+w.spacing(current))
 }
 
@@ -171,5 +171,5 @@ func (w *Writer) spacing(current *replica.Published) time.Duration {
 // besideCommitter reports whether another writer is named, and has committed lately.
 func (w *Writer) besideCommitter(current *replica.Published) bool {
 	named := current.Meta.Committer
-	return named != "" && named != w.id && current.Receipts.SinceUsed(w.replica.Now()) < minPatience+aloneAfter
+	return named != "" && named != w.id && current.Receipts.SinceUsed(w.replica.Now()) < minPatience+unneededAfter
 }

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// aloneAfter is how long a committer stays while it serves only one writer.
-	aloneAfter = 2 * time.Second
+	// unneededAfter is how long a committer stays while it serves only one writer.
+	unneededAfter = 2 * time.Second
 	// A writer whose request about proposals has been refused commits for itself for a while.
 	// That is short if the refusal may pass.
 	afterRefusal        = time.Minute
@@ -103,13 +103,14 @@ func (w *Writer) noteServed(requests []*Request) {
 	}
 }
 
-// Alone reports whether this writer has served at most one lately, although the budget allowed more.
-func (w *Writer) Alone() bool {
+// Unneeded reports whether this committer should resign: it has lately committed for at most one
+// writer, although the budget allowed more.
+func (w *Writer) Unneeded() bool {
 	current := w.replica.Current()
 	// While the budget is spent, one commit takes as long as it does to pay for it.
-	grace := aloneAfter + 2*timeToPay(current)
-	if w.budget.wait(current, Ordinary) < -aloneAfter {
-		grace = aloneAfter
+	grace := unneededAfter + 2*timeToPay(current)
+	if w.budget.wait(current, Ordinary) < -unneededAfter {
+		grace = unneededAfter
 	}
 	return time.Since(*w.shared.Load()) > grace
 }

@@ -108,7 +108,7 @@ func (q *queue) take(batch []*Request, hasRoomFor func(*Request) bool) *Request 
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	i := slices.IndexFunc(q.requests, hasRoomFor)
-	if i < 0 || len(batch) > 0 && (batch[0].alone || q.requests[i].alone) {
+	if i < 0 || len(batch) > 0 && (batch[0].unbatched || q.requests[i].unbatched) {
 		return nil
 	}
 	r := q.requests[i]

@@ -70,7 +70,7 @@ type Request struct {
 
 	// These belong to the writer from a call of Submit until its answer.
 	wrote         bool            // whether the last step has edits in the batch
-	alone         bool            // whether it must not share a commit
+	unbatched     bool            // whether it must be the only request in its commit
 	needsWrite    bool            // whether it has written when tried by itself, during a wait for the budget
 	readSinceCall bool            // whether the replica has read from the server since the first Submit
 	wasLent       bool            // whether any step has asked for [Lend]

@@ -19,9 +19,11 @@ type turns struct {
 	// filling is how long its last batch took to fill.
 	filling time.Duration
 
-	// seasoned is whether it has ever lost or proposed. alone is whether it has decided to commit for itself
-	// beside a committer, and has done neither since.
-	seasoned, alone bool
+	// seasoned is whether the writer has ever lost a conflict or made a proposal.
+	seasoned bool
+	// bypassing is whether the writer last decided to commit for itself although another is the
+	// committer, because the AppState was quiet. A lost conflict clears it.
+	bypassing bool
 	// committed is the ledger's sequence after its last commit.
 	committed int64
 	// sequence and generation are the AppState's when its present wait began. heldUp is whether it has since
@@ -67,7 +69,7 @@ func (t *turns) begin(o *state.Object) {
 // lose notes that another writer was first, and draws a backoff of up to some times the last write's
 // latency. In a crowd writes are slow, so that is long.
 func (t *turns) lose(times time.Duration) {
-	t.heldUp, t.asked, t.seasoned, t.alone = true, false, true, false
+	t.heldUp, t.asked, t.seasoned, t.bypassing = true, false, true, false
 	t.losses++
 	t.lostAt, t.backoff, t.luck = time.Now(), rand.N(min(times*t.last, maxBackoff)+1), rand.Float64()
 }
@@ -148,7 +150,7 @@ func (w *Writer) turnsAfter(b *batch) string {
 // committerAfter returns whom the commit of a batch names.
 func (w *Writer) committerAfter(b *batch) format.WriterID {
 	// One that was alive would have resigned.
-	if receipts := b.base.Receipts; w.turns.alone && receipts.Exist() && receipts.SinceUsed(w.replica.Now()) > crowdPeriod {
+	if receipts := b.base.Receipts; w.turns.bypassing && receipts.Exist() && receipts.SinceUsed(w.replica.Now()) > crowdPeriod {
 		return ""
 	}
 	return b.base.Meta.Committer

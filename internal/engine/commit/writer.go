@@ -291,7 +291,7 @@ func (w *Writer) commitBatch(ctx context.Context, b *batch) (conflict bool) {
 	default:
 		// The server does not say whose write it refused, so each is sent by itself.
 		for _, r := range writers {
-			r.alone = true
+			r.unbatched = true
 		}
 		w.queue.retry(append(writers, readers...))
 	}
