@@ -10,6 +10,22 @@ import (
 	"github.com/appstate-dev/appstate/internal/state"
 )
 
+const (
+	// maxBatch keeps a steady stream of new callers from holding a commit open.
+	maxBatch = format.MaxBatch
+	// maxCharged ends a batch, so that what it pays for segments and proposals stays within the largest debt.
+	maxCharged = 1 << 20
+
+	// maxProposals ends a batch, so that its receipts do not push out those of the last one.
+	maxProposals = 256
+
+	// Patience is how long the writer keeps a place after [Lend]. Callers who have not had a
+	// place before share that time. Those who come again have met a conflict, and each has its own.
+	Patience = 20 * time.Millisecond
+	// maxLent ends a batch that has waited so long for callers in all.
+	maxLent = 5 * Patience
+)
+
 // batch is some requests whose steps have been taken one after the other.
 type batch struct {
 	// base is what the first one read, and edited what the last one left.

@@ -175,3 +175,14 @@ func (w *Writer) Apply(ctx context.Context, urgency Urgency, edit func(*state.Dr
 	}
 	return result
 }
+
+func partition(requests []*Request, test func(*Request) bool) (yes, no []*Request) {
+	for _, r := range requests {
+		if test(r) {
+			yes = append(yes, r)
+		} else {
+			no = append(no, r)
+		}
+	}
+	return yes, no
+}

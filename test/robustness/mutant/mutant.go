@@ -41,7 +41,7 @@ var (
 	}
 	// NoConfirmingRead answers a transaction that wrote nothing from the replica.
 	NoConfirmingRead = Mutant{
-		Name: "the confirming read", file: "internal/engine/commit/writer.go",
+		Name: "the confirming read", file: "internal/engine/commit/settle.go",
 		old: "func(r *Request) bool { return r.readSinceCall }", new: "func(*Request) bool { return true }",
 	}
 	// NoReceiptCheck takes a proposal again that has its receipt.
