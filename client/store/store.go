@@ -31,7 +31,7 @@ type Store struct {
 // A store needs the verbs get, list and watch on this one AppState, and update
 // and patch to write. Packed keys need get on appstatesegments, and create, patch and
 // delete to write. config.Timeout, or else ten seconds, bounds each request.
-// config's rate limits are not used: a store has one write in flight at most.
+// config's rate limits are not used: a store has one commit in flight at most.
 func Open(ctx context.Context, config *rest.Config, namespace, name string, opts ...Option) (*Store, error) {
 	o := options{log: logr.FromContextOrDiscard(ctx), resync: 15 * time.Second}
 	for _, opt := range opts {

@@ -14,7 +14,7 @@ import (
 // whose writes must be uploaded, is overtaken by other writes. Those matter only if they change
 // what it read. If that keeps happening, it takes priority for a while.
 const (
-	// spoiledBeforePriority is how many attempts may be in vain before that.
+	// spoiledBeforePriority is how many attempts may be overtaken before the transaction takes priority.
 	spoiledBeforePriority = 3
 	// Priority lasts for twice as long as the last attempt took to be found in vain, within these bounds.
 	// The time that an upload takes does not count.
@@ -24,11 +24,11 @@ const (
 
 // attempts is what a transaction remembers of the calls of its function.
 type attempts struct {
-	// change is what the last one left, or nil if it must not be applied.
+	// change is what the last attempt left, or nil if that must not be applied.
 	change *state.Change
-	// slow is whether it took longer than the writer waits.
+	// slow is whether the last attempt took longer than the writer waits.
 	slow bool
-	// began is when it did, and others is [commit.Writer.OthersCommits] at that time.
+	// began is when the last attempt began, and others is [commit.Writer.OthersCommits] at that time.
 	began  time.Time
 	others int64
 	// spoiled counts the slow or large attempts that were in vain.

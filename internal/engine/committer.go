@@ -112,7 +112,7 @@ func (e *Engine) takeProposals(ctx context.Context) {
 	}
 }
 
-// ID is [commit.Writer.ID].
+// ID is [commit.Writer.ID]. Only the robustness tests call it, to find this store's receipts.
 func (e *Engine) ID() format.WriterID { return e.writer.ID() }
 
 // IsCommitter reports whether the AppState names this store.

@@ -215,7 +215,7 @@ type Backlog struct {
 	Snapshots, SnapshotBytes int
 }
 
-// Backlog is for tests.
+// Backlog returns what waits at this moment. Only the tests of package store call it.
 func (e *Engine) Backlog() (l Backlog) {
 	l.Transactions, l.Retrying = e.writer.Waiting()
 	l.Snapshots, l.SnapshotBytes = e.replica.Backlog()

@@ -19,7 +19,7 @@ type transaction struct {
 	*Handle
 	urgency Urgency
 	request *commit.Request
-	// It has one of these four.
+	// Exactly one of these four is set.
 	operation state.Operation
 	edit      func(*state.Draft) error
 	fn        func(*state.Tx) error
@@ -31,10 +31,11 @@ type transaction struct {
 
 	// asOf is a time on the API server's clock. The transaction sees no key that has expired by then.
 	asOf time.Time
-	// met has those that it has taken for absent, and removal is what the last step found to do about them.
+	// met has the expired keys that the transaction has taken for absent, and removal is the
+	// operation that removes them, if the last step found that it must.
 	met     *state.Expired
 	removal *state.Expire
-	// hides is set once this store has failed to remove them. Hiding them must then do.
+	// hides is set once this store has failed to remove the expired keys. The transaction then only hides them.
 	hides bool
 	// triedFolders is whether it has tried to pack the keys in folders, and foldersErr why that failed.
 	triedFolders bool

@@ -18,7 +18,7 @@ func (f *File) Write(out io.Writer) error {
 	rest := *f
 	rest.Data, rest.BinaryData, rest.Attributes = nil, nil, nil
 	if f.WritersKnewFolders {
-		// That is the sequence of a restored AppState.
+		// The annotation must equal ledger.sequence, which is 0 in a restored AppState.
 		rest.Annotations = maps.Clone(f.Annotations)
 		put(&rest.Annotations, format.FoldersAnnotation, "0")
 	}

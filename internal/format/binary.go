@@ -81,7 +81,7 @@ func (r *reader) code() (code [codeLength]byte) {
 	return code
 }
 
-// stamp reads one that may later be written to ledger.stamps, or the zero stamp.
+// stamp reads a stamp, and fails the reader unless that is zero or could be written to ledger.stamps.
 func (r *reader) stamp() Stamp {
 	stamp := r.code()
 	r.require(stamp == Stamp{} || isBase64URL(string(stamp[:])), "a stamp is malformed")

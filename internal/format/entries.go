@@ -134,7 +134,7 @@ func parseEntries(text string) (*Entries, error) {
 // Len returns how many entries there are.
 func (e *Entries) Len() int { return len(e.offsets) }
 
-// Key returns that of the entry at a position.
+// Key returns the key of the entry at a position.
 func (e *Entries) Key(i int) string {
 	r := reader{rest: e.text[e.offsets[i]:]}
 	r.number()

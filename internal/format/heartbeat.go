@@ -40,7 +40,7 @@ func NewHeartbeat(appState string, uid types.UID, session string) []byte {
 	return body
 }
 
-// partMetadata returns that of a heartbeat or a proposal, which goes when its AppState does.
+// partMetadata returns the metadata of a heartbeat or a proposal, which goes when its AppState does.
 func partMetadata(appState string, uid types.UID, name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Name:            name,

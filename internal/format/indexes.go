@@ -43,7 +43,8 @@ func (x Indexes) Highest(generation int64) uint64 {
 	return x.Base + uint64(generation+1)*indexesPerGeneration - 1
 }
 
-// parseIndexes also returns how often other programs have changed the object since the commit that wrote the text.
+// parseIndexes reads extensions.revisions. It also returns how often other programs have changed the
+// object since the commit that wrote the text.
 func parseIndexes(text string, meta Metadata, ownPatches int64) (x Indexes, changes int64, err error) {
 	if text == "" {
 		return x, 0, nil
@@ -70,7 +71,8 @@ func parseIndexes(text string, meta Metadata, ownPatches int64) (x Indexes, chan
 	return x, changes, nil
 }
 
-// ownPatches rises by one at most with each of the library's patches that raises the generation. Those change no key.
+// ownPatches counts the library's own patches, which raise the generation but change no key, so that
+// they are not taken for another program's changes. It rises by at most one with each patch.
 func (e *Envelope) ownPatches() int64 {
 	if e.Ledger.Pause > 0 {
 		return e.Leader.Patches + 1
@@ -78,7 +80,7 @@ func (e *Envelope) ownPatches() int64 {
 	return e.Leader.Patches
 }
 
-// text is for the commit that follows meta.
+// text returns extensions.revisions for the commit that replaces the object with this metadata.
 func (x Indexes) text(meta Metadata, ownPatches int64) string {
 	if !x.Kept() {
 		return ""

@@ -48,7 +48,7 @@ type Receipt struct {
 	Results []Result
 }
 
-// Applied counts the changes that were.
+// Applied counts the proposal's changes that were applied.
 func (r Receipt) Applied() (count int) {
 	for _, result := range r.Results {
 		if result.Applied {
@@ -81,13 +81,13 @@ func (r Receipts) Exist() bool { return r.Key != SealKey{} }
 // SinceUsed returns how long ago a committer last made a commit, or up to a second more.
 func (r Receipts) SinceUsed(now time.Time) time.Duration { return now.Sub(r.used) }
 
-// WritersSince returns how many have a receipt from that time or later.
+// WritersSince returns how many writers have a receipt from that time or later.
 func (r Receipts) WritersSince(then time.Time) int {
 	old, _ := slices.BinarySearchFunc(r.kept, then, func(kept Receipt, then time.Time) int { return kept.Time.Compare(then) })
 	return len(r.kept) - old
 }
 
-// LastSequence returns that of the last commit that took a proposal, or an earlier one.
+// LastSequence returns the sequence of the last commit that took a proposal, or an earlier sequence.
 func (r Receipts) LastSequence() int64 {
 	if len(r.kept) == 0 {
 		return r.Horizon

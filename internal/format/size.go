@@ -14,7 +14,7 @@ type Size struct {
 	Keys int
 }
 
-// Size takes constant time.
+// Size returns what an object with this content counts against the limits. It takes constant time.
 func (e *Envelope) Size(content Usage) Size {
 	size := Size{Bytes: e.overhead + content.bytes, Keys: content.Keys}
 	if e.HasExtensions(content) {

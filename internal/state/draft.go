@@ -35,7 +35,7 @@ type TxInfo struct {
 	Urgent bool
 }
 
-// TxInfoAt returns that of a new transaction, for a caller who knows the time exactly.
+// TxInfoAt returns the TxInfo of a new transaction, for a caller who knows the time exactly.
 func TxInfoAt(now time.Time) TxInfo { return TxInfo{Stamp: format.NewStamp(), Now: now, TTLFrom: now} }
 
 // Edit starts a draft. It takes constant time.

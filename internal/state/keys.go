@@ -81,7 +81,8 @@ func (k *Keys) stored(key string) *format.Record {
 	return loaded(k.Written().view().Get(key, k.reader(0)))
 }
 
-// loaded takes the result of a read that fails only if [Object.Missing] has been ignored.
+// loaded returns the record of a read from memory. It panics if a block was not there, which means
+// that the caller has not loaded what [Object.Missing] names.
 func loaded(r *format.Record, err error) *format.Record {
 	if err != nil {
 		panic(err)
@@ -95,7 +96,7 @@ func (k *Keys) Count() int { return k.usage.Keys + k.Packed.Totals.Keys }
 // Scoped reports whether some keys are out of scope.
 func (k *Keys) Scoped() bool { return k.scope != nil }
 
-// Version returns that of one of the keys' records.
+// Version returns the version of one of the keys' records.
 func (k *Keys) Version(r *format.Record) string { return r.Version(k.uid) }
 
 // List yields the records under a prefix in key order. It leaves reserved keys out,

@@ -45,7 +45,7 @@ func (o *Object) DryRun(fn func(*Tx) error) error {
 	return d.CheckLimitsOnceFoldersPack()
 }
 
-// Version returns that of a record from this transaction.
+// Version returns the version of a record that this transaction has read.
 func (tx *Tx) Version(r *format.Record) string { return tx.draft.Keys.Version(r) }
 
 // Get is [Keys.Find].

@@ -68,8 +68,8 @@ func Referrers(cache client.Reader, emptyList client.ObjectList, index string) h
 	}
 }
 
-// Memory keeps a T for each object between reconciles. A controller never works on
-// one object twice at once, so a T needs no lock of its own.
+// Memory keeps a T for each object between reconciles. A controller never works on one object twice
+// at once, so a T needs a lock of its own only if others use it too, as they do an [Account].
 type Memory[T any] struct {
 	mutex   sync.Mutex
 	entries map[types.NamespacedName]*entry[T]

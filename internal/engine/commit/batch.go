@@ -32,7 +32,7 @@ type batch struct {
 	base     *replica.Published
 	edited   *state.Object
 	requests []*Request
-	// proposing is whether it is for a proposal.
+	// proposing is whether the batch will be sent as a proposal, and not as a commit.
 	proposing bool
 	// proposals counts the requests that are other writers' proposals, and turns those of them that ask for one.
 	proposals, turns int
@@ -124,7 +124,8 @@ func (w *Writer) takeStep(ctx context.Context, b *batch, r *Request) {
 	}
 }
 
-// lend reports whether the request has kept its place.
+// lend answers a request whose step has said [Lend], and waits briefly for its caller to submit it
+// again. It reports whether the caller came back in time to keep its place in the batch.
 func (w *Writer) lend(ctx context.Context, b *batch, r *Request) bool {
 	defer func(start time.Time) { b.lent += time.Since(start) }(time.Now())
 	if r.wasLent {
@@ -133,8 +134,8 @@ func (w *Writer) lend(ctx context.Context, b *batch, r *Request) bool {
 	return w.queue.lend(ctx, r, Patience-b.lent)
 }
 
-// shrinkBatches follows a batch of which a caller gave up while it was filled, so that its writes must not
-// be sent. Under overload that would happen to every long batch. So batches shrink until one is sent.
+// shrinkBatches puts back a batch that must not be sent, because a caller gave up while it was being
+// filled. Under overload that would happen to every long batch, so the next batch may be only half as long.
 func (w *Writer) shrinkBatches(unsent []*Request) {
 	w.batchLimit = max(len(unsent)/2, 1)
 	w.queue.retry(unsent)

@@ -89,7 +89,7 @@ func (w *Writer) rename(ctx context.Context, on *replica.Published, name format.
 	return err
 }
 
-// noteServed takes the requests of a commit that has landed.
+// noteServed notes whose requests a commit that has landed held, for [Writer.Unneeded].
 func (w *Writer) noteServed(requests []*Request) {
 	for _, r := range requests {
 		served := w.id

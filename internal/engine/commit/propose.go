@@ -18,7 +18,7 @@ import (
 const (
 	// declinesBeforeTurn is how often a change may be declined before its writer asks for a turn.
 	declinesBeforeTurn = 2
-	// contestedTurns is how many of its next batches that may be stale then ask at once.
+	// contestedTurns is for how many more batches that may be stale the writer then asks for a turn at once.
 	contestedTurns = 15
 )
 
@@ -117,7 +117,8 @@ func (w *Writer) sendProposal(ctx context.Context) {
 	}
 }
 
-// settleProposal answers the callers of this writer's proposal, or puts their requests back, if a state shows what became of it.
+// settleProposal looks in a state for the outcome of this writer's proposal. If the state shows it,
+// the proposal's callers are answered, or their requests go back in the queue.
 func (w *Writer) settleProposal(now *replica.Published) {
 	p := w.proposed
 	if p == nil {
@@ -176,8 +177,9 @@ func (w *Writer) abandon(err error) {
 	}
 }
 
-// declineOwn returns an object in which this writer's proposal has been declined. So nothing that
-// it has proposed lands after what it commits itself. o must have been passed to [Writer.settleProposal].
+// declineOwn adds to an object a receipt that declines this writer's outstanding proposal, if there is
+// one. So a committer cannot apply that proposal after the commit that this writer is about to make.
+// The caller must have passed the object's state to [Writer.settleProposal].
 func (w *Writer) declineOwn(o *state.Object) *state.Object {
 	if w.proposed == nil {
 		return o

@@ -142,7 +142,8 @@ func (r *Request) claimPlace(back bool) (kept bool) {
 	return kept
 }
 
-// takeStep reports false if the caller has given up. It leaves a panic to the caller, whose alone it is.
+// takeStep calls the request's step, and reports false if the caller has given up. A panic in the step
+// is kept for Submit to raise on the caller's goroutine, so that the writer goes on.
 func (r *Request) takeStep(d *state.Draft, proposing bool) (verdict Verdict, taken bool) {
 	r.stepping.Lock()
 	defer r.stepping.Unlock()

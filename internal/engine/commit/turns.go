@@ -12,9 +12,10 @@ import (
 	"github.com/appstate-dev/appstate/internal/state"
 )
 
-// turns is what a writer remembers to follow the rules.
+// turns is what a writer remembers of its own writes and of other writers, for [Writer.decide].
 type turns struct {
-	// last is how long its last write took, and latency how long one takes that is not queued behind others.
+	// last is how long the writer's last write took. latency estimates a write that is not queued
+	// behind others: it falls to any quicker write at once, and rises by at most a quarter with each write.
 	last, latency time.Duration
 	// filling is how long its last batch took to fill.
 	filling time.Duration
@@ -26,8 +27,8 @@ type turns struct {
 	bypassing bool
 	// committed is the ledger's sequence after its last commit.
 	committed int64
-	// sequence and generation are the AppState's when its present wait began. heldUp is whether it has since
-	// lost, or waited for the budget.
+	// sequence and generation are the AppState's when the writer's present wait began. heldUp is whether
+	// the writer has since lost a conflict or waited for the budget, and losses counts those conflicts.
 	sequence, generation int64
 	heldUp               bool
 	losses               int
@@ -39,7 +40,8 @@ type turns struct {
 	// luck is drawn from [0, 1) for each wait.
 	luck float64
 
-	// committer and list are the AppState's notes, with the times when they were first seen.
+	// committer and list are the AppState's committer and its list of turns, as last seen. named and
+	// listedAt are when each of the two last changed.
 	committer       format.WriterID
 	list            string
 	named, listedAt time.Time
@@ -83,7 +85,8 @@ func (w *Writer) afterConflict(base *replica.Published) {
 	}
 }
 
-// backoffFactor is large only for writers that all commit for themselves.
+// backoffFactor returns for how many times its last write's duration a writer may hold back after a
+// loss. The factor is large only for writers that all commit for themselves.
 func (w *Writer) backoffFactor(current *replica.Published) time.Duration {
 	switch {
 	case current.Meta.Committer == w.id:
@@ -117,6 +120,7 @@ func (t *turns) observe(o *state.Object) {
 	}
 }
 
+// passed reports whether other writers have committed several times while this one was held up.
 func (t *turns) passed(sequence int64) bool {
 	return t.heldUp && sequence-t.sequence >= passedBeforeSharing
 }
@@ -149,7 +153,7 @@ func (w *Writer) turnsAfter(b *batch) string {
 
 // committerAfter returns whom the commit of a batch names.
 func (w *Writer) committerAfter(b *batch) format.WriterID {
-	// One that was alive would have resigned.
+	// A live committer that had been idle for so long would have resigned, so a dead one's name is removed.
 	if receipts := b.base.Receipts; w.turns.bypassing && receipts.Exist() && receipts.SinceUsed(w.replica.Now()) > crowdPeriod {
 		return ""
 	}

@@ -52,9 +52,10 @@ type Writer struct {
 	pause atomic.Pointer[pause]
 	// landed counts the commits that are known to have been stored, and had only this store's writes.
 	landed atomic.Int64
-	// sharesFrom is from when it may propose or be named again.
+	// sharesFrom is the time from which this writer may propose or be named again. See [Writer.StopSharing].
 	sharesFrom atomic.Pointer[time.Time]
-	// shared is when it was named, or last committed for another writer than the time before.
+	// shared is when this writer last tried to replace the committer, or last committed for another
+	// writer than the time before.
 	shared atomic.Pointer[time.Time]
 
 	// The rest belongs to the goroutine in Run.
@@ -69,7 +70,8 @@ type Writer struct {
 	// proposed is nil unless a commit may still take this writer's last proposal, whose number is lastNumber.
 	proposed   *outstanding
 	lastNumber int64
-	// contested counts down the turns that it asks for without proposing first.
+	// contested is for how many more batches that may be stale this writer asks for a turn, without
+	// proposing them first.
 	contested  int
 	lastServed format.WriterID
 	wasNamed   bool

@@ -15,9 +15,10 @@ import (
 // maxFavour is how long a write of plain keys waits for the upkeep of segments. Its writer may lack the rights.
 const maxFavour = 500 * time.Millisecond
 
-// Overdue reports whether a transaction that writes must wait for [Packer.CatchUp]. It must while
-// the journal or the runs are at their bound. Once, it also waits for keys to be packed as spec says.
-// A store's first write waits for all pressing tasks, since a one-shot command will not be there later.
+// Overdue reports whether a transaction that writes must wait for [Packer.CatchUp]. A write of packed
+// keys must while the journal or the runs are at their bound. Unless the transaction has caught up
+// already, it also waits for keys to be packed as spec says, and a store's first write waits for all
+// pressing tasks, since a one-shot command will not be there to do them later.
 func (p *Packer) Overdue(d *state.Draft, caughtUp bool) bool {
 	base := d.Base
 	switch {

@@ -40,8 +40,9 @@ type Packer struct {
 	refused atomic.Bool
 	// catchingUp is a semaphore with one slot, held by the caller who does overdue tasks.
 	catchingUp chan struct{}
-	// flushDue and mergeDue wake the two workers, and busy counts their tasks. It is no mutex, since
-	// a wait for one would stop the clock of a testing/synctest bubble. finished is set under mu.
+	// flushDue and mergeDue wake the two workers, and busy counts their running tasks, for Finish to wait
+	// on. A mutex would not do, since a wait for one stops the clock of a testing/synctest bubble.
+	// finished is set under mu.
 	flushDue, mergeDue waiting.Signal
 	busy               sync.WaitGroup
 	finished           atomic.Bool
@@ -71,7 +72,7 @@ func (p *Packer) NoteWrite() {
 	}
 }
 
-// HasWritten reports whether any has.
+// HasWritten reports whether any transaction of this store has written.
 func (p *Packer) HasWritten() bool { return p.committed.Load() > 0 }
 
 // notCommitted is the error of a transaction for which a preparation has failed. Whatever

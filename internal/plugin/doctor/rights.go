@@ -54,7 +54,7 @@ func (s *subject) checkRights(ctx context.Context) error {
 func (s *subject) needOf(resource string) (need string, inUse bool) {
 	switch extensions := s.state.Extensions; resource {
 	case "leases":
-		// Packing sets the term of an AppState that never had an election.
+		// A stored AppState with packed keys may have a term although it never had an election.
 		return "elections", s.state.Leader != nil && s.state.Leader.LeaseDurationMillis > 0
 	case kube.Segments.Resource:
 		return "packed keys, which those that have a / become as they grow", s.usesPacking()

@@ -13,10 +13,9 @@ import (
 	"github.com/appstate-dev/appstate/internal/textfile"
 )
 
-// ParseDotenv reads a file as Docker Compose does. A variable comes from lookup before it comes
-// from the file or else from earlier files, so a warning names each that was found there, or nowhere.
-// It fails once
-// the variables that it has filled in pass a limit in bytes.
+// ParseDotenv reads a file as Docker Compose does. A variable's value comes from lookup, or else from
+// the file, or else from earlier files. A warning names each variable that lookup had, or that no one
+// had. ParseDotenv fails once the values that it has filled in pass a limit in bytes.
 func ParseDotenv(content []byte, lookup func(key string) (string, bool), earlier map[string]string, limit int) (*File, error) {
 	text, err := textfile.Decode(content)
 	if err != nil {

@@ -18,8 +18,8 @@ import (
 	"github.com/appstate-dev/appstate/internal/plugin/objects"
 )
 
-// restore creates the AppState whole in one request, so that running apps never see
-// it empty. Its segments are uploaded before that. A second request sets the owners of its fields, which a create cannot. In
+// restore uploads the segments, and then creates the AppState whole in one request, so that running
+// apps never see it empty. A second request sets the owners of its fields, which a create cannot. In
 // between, an annotation marks the object, so that running again finishes the work.
 func (im *Import) restore(ctx context.Context, o *objects.Client) error {
 	hash := sha256.New()
