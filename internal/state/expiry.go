@@ -110,8 +110,7 @@ func (k *Keys) Touch(reads Reads) {
 		k.Get(key)
 	}
 	for _, prefix := range reads.Prefixes {
-		for range k.List(prefix) {
-		}
+		k.List(prefix)(func(*format.Record) bool { return true })
 	}
 }
 

@@ -145,7 +145,10 @@ func TestWriteOfUnknownAgeIsNotCalledOverdue(t *testing.T) {
 }
 
 func TestAppStateThatCannotBeReadDoesNotEndTheExamination(t *testing.T) {
-	for extension, want := range map[string]string{"readers: future": `^unchecked: .*"future"`, "journal: junk": `^problem: its packed keys cannot be read`} {
+	for extension, want := range map[string]string{
+		"sessions: junk": `^problem: .*extensions.sessions`, "revisions: junk": `^problem: .*extensions.revisions`,
+		"readers: future": `^unchecked: .*"future"`, "journal: junk": `^problem: its packed keys cannot be read`,
+	} {
 		namespace := shop(t, "git", "", projected+`, extensions: {sequence: 1, tokens: 0, `+extension+`}`)
 		assert.Regexp(t, want, findings(t, namespace, "packed", 0))
 	}

@@ -36,7 +36,8 @@ func (s *subject) checkPacked(ctx context.Context) error {
 	}
 	object, err := state.Decode(string(text))
 	if err != nil {
-		return err
+		s.report(Problem, err.Error(), "correct that, or restore it from an export")
+		return nil
 	}
 	if s.checkFolders(object); !s.usesPacking() {
 		return nil

@@ -15,8 +15,7 @@ func (s *subject) checkSessions(ctx context.Context) error {
 	}
 	all, err := locks.Parse(s.state.Extensions.Sessions)
 	if err != nil {
-		s.report(Problem, err.Error(), "correct that with kubectl edit")
-		return nil
+		return nil //nolint:nilerr // checkPacked has reported it
 	}
 	server, err := kube.New(s.config, kube.AppStates, s.namespace, s.name)
 	if err != nil {
