@@ -103,7 +103,7 @@ func (s site) patchers(ctx context.Context) (*counter, error) {
 			name = created.Name
 		}
 		c.increments = append(c.increments, func(ctx context.Context) error {
-			_, err := api.Patch(ctx, name, types.MergePatchType, fmt.Appendf(nil, `{"data":{%q:%q}}`, keyName(i), randomText()), metav1.PatchOptions{})
+			_, err := api.Patch(ctx, name, types.MergePatchType, fmt.Appendf(nil, `{"data":{%q:%q}}`, flatName(i), randomText()), metav1.PatchOptions{})
 			return err
 		})
 	}
