@@ -104,6 +104,7 @@ func TestOneWorkerLeadsAndItsSuccessorCarriesOn(t *testing.T) {
 }
 
 func TestARestartedContainerSucceedsItselfWithoutWaiting(t *testing.T) {
+	t.Parallel() // after the tests that install and remove AppState
 	for name, command := range map[string]string{"lead": "lead, worker", "lock": "lock, worker, job"} {
 		t.Run(name, func(t *testing.T) {
 			w := installed(t)
