@@ -311,6 +311,21 @@ func TestAProposerTakesOverFromACommitterThatDoesNotAnswer(t *testing.T) {
 	}
 }
 
+func TestAProposerThatWasFrozenDoesNotTakeThatTimeForLatency(t *testing.T) {
+	withCommitter(t, func(t *testing.T, _ *world, committer, p process) {
+		const frozen = time.Minute
+		p.meanwhile(func() {
+			committer.frost.freeze()
+			p.frost.freeze()
+			time.AfterFunc(frozen, p.frost.thaw)
+		})
+		start := time.Now()
+		p.put("k", "late")
+		assert.Equal(t, "late", p.value("k"))
+		assert.InDelta(t, frozen, time.Since(start), float64(5*time.Second), "took %s", time.Since(start))
+	})
+}
+
 func TestAOneShotWriterRemovesTheNameAndTheProposalsOfTheDead(t *testing.T) {
 	withCommitter(t, func(t *testing.T, w *world, committer, p process) {
 		p.put("k", "1")

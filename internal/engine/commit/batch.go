@@ -56,7 +56,7 @@ func (w *Writer) fillBatch(ctx context.Context, base *replica.Published, next mo
 	} else {
 		b.edited = w.declineOwn(b.edited)
 	}
-	defer func(start time.Time) { w.turns.filling = time.Since(start) }(time.Now())
+	defer func(start time.Time) { w.turns.filling = min(time.Since(start), maxMeasured) }(time.Now())
 	for yielded := false; len(b.requests) < limit && b.edited.Uncommitted() < maxBatch && b.edited.Charged < maxCharged && b.lent < maxLent; {
 		r := w.queue.take(b.requests, b.hasRoomFor)
 		if r == nil {

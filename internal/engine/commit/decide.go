@@ -36,6 +36,10 @@ const (
 	// crowdBackoff is for how many writes, at most, a writer holds back that cannot share commits.
 	crowdBackoff = 16
 
+	// maxMeasured bounds the times that a writer learns from. Its waits are multiples of
+	// them, and a longer one most likely spans a freeze of the process or an outage.
+	maxMeasured = 2 * time.Second
+
 	maxSlot    = 2 * time.Second
 	maxBackoff = 10 * time.Second
 	// maxUrgentDelay leaves a release, which by default has four seconds, the time to be sent.

@@ -58,6 +58,7 @@ type moment struct {
 }
 
 func (t *turns) measure(latency time.Duration) {
+	latency = min(latency, maxMeasured)
 	t.last, t.latency = latency, min(latency, cmp.Or(t.latency, latency)*5/4)
 }
 
