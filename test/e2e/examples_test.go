@@ -56,7 +56,7 @@ func TestPodWithOnlyCurlWritesWhatAnotherReadsAsAFile(t *testing.T) {
 	const timestamp = `\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ`
 	first := readme.await("logs", timestamp)
 	w.await(readme.command("logs")+" | grep -vF "+first, timestamp)
-	assert.Equal(t, "appstate", w.run(`kubectl get appstate clock --show-managed-fields \
+	assert.Equal(t, "clock-writer", w.run(`kubectl get appstate clock --show-managed-fields \
 		-o 'jsonpath={.metadata.managedFields[?(@.fieldsV1.f:data.f:time)].manager}'`))
 	readme.run("protected", "delete")
 }
