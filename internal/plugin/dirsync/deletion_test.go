@@ -39,6 +39,15 @@ func TestDeletionsAndRenamesTravelBothWays(t *testing.T) {
 	assert.Empty(t, w.keys(t, conflictPrefix))
 }
 
+func TestADirectoryThatIsRenamedAsSoonAsItArrivesLeavesNoKeyBehind(t *testing.T) {
+	// A new directory is watched only after a moment, so files this deep arrive with no event.
+	const deep = "/a/b/c/d/e/f/g/h/file"
+	w := newWorld(t, contents{"dir" + deep: "1"})
+	p := w.pod()
+	p.log.at("Received", func() { p.rename("dir", "moved") })
+	p.start().awaitBoth(contents{"moved" + deep: "1"})
+}
+
 func TestANewDirectoryDeletesNothing(t *testing.T) {
 	w := newWorld(t, contents{"a": "1", "both": "cluster"})
 	require.NoError(t, w.pod().once())

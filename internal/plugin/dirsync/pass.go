@@ -94,8 +94,8 @@ func (p *pass) run(ctx context.Context, scope scope) (err error) {
 	if p.compared == nil || p.compared.UID() != p.snapshot.UID() {
 		scope = max(scope, allPaths)
 	}
-	paths := p.pushedPaths
-	p.pushedPaths = nil
+	paths := p.writtenPaths
+	p.writtenPaths = nil
 	if scope == changedPaths {
 		paths = append(paths, p.duePaths()...)
 		for _, event := range p.snapshot.Diff(p.compared, p.Prefix) {

@@ -47,6 +47,7 @@ func (p *pass) pull() {
 	if len(changed) == 0 {
 		return
 	}
+	p.writtenPaths = append(p.writtenPaths, changed...)
 	if p.state.Synced {
 		p.notifier.notify()
 	}

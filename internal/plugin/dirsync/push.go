@@ -69,7 +69,7 @@ func (p *pass) commit(ctx context.Context, batch []*change) {
 func (p *pass) pushed(c *change) {
 	p.state.setBase(c.path, c.local)
 	delete(p.unsettled, c.path)
-	p.pushedPaths = append(p.pushedPaths, c.path)
+	p.writtenPaths = append(p.writtenPaths, c.path)
 	if c.local != volume.Absent {
 		p.Log.Info("Published", "path", c.path, "bytes", len(c.content))
 		return

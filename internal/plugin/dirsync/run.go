@@ -38,9 +38,10 @@ type syncer struct {
 
 	// compared is the snapshot of the last pass, or nil if the next must look at all paths.
 	compared *store.Snapshot
-	// pushedPaths has those that the last pass wrote. If a key is back as it was in compared,
-	// as when it has only a default, no difference would show that.
-	pushedPaths []string
+	// writtenPaths has those that the last pass wrote, on either side. The next pass looks at them,
+	// since nothing else may tell of a change: a key can be back as it was in compared, as when it has
+	// only a default, and a file in a new directory can come and go before that is watched.
+	writtenPaths []string
 	// unsettled has the paths that are not in sync.
 	unsettled map[string]*status
 	// reported has what the log last said of each trouble.
