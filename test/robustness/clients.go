@@ -48,7 +48,8 @@ func (r *round) startClient(ctx context.Context, a actor, seed uint64) (*client,
 	defer r.mu.Unlock()
 	c := &client{actor: a, drained: make(chan struct{}), Setup: traffic.Setup{
 		Name: fmt.Sprintf("%c%d", a.role[0], len(r.clients)), Role: a.role, Seed: seed,
-		Namespace: cluster.Namespace, AppState: r.name, FirstUID: r.firstUID, Ballast: r.packing != nothing && len(r.clients) < 2*maxPlagued, Crowded: len(r.actors) > maxPlagued, Blobs: r.blobs,
+		Namespace: cluster.Namespace, AppState: r.name, FirstUID: r.firstUID, Blobs: r.blobs,
+		Ballast: r.packing != nothing && !r.crowded(), Crowded: r.crowded(), KeysOnly: a.keysOnly,
 		Servers: r.servers, CA: r.cluster.CA, Token: r.cluster.Token,
 	}}
 	cmd := exec.CommandContext(context.WithoutCancel(ctx), a.program)

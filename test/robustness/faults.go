@@ -101,7 +101,7 @@ func (c *client) recover(ctx context.Context, after string) error {
 
 // standing gives a candidate a while to become the leader, who makes the better victim.
 func (c *client) standing(ctx context.Context) string {
-	ctx, cancel := context.WithTimeout(ctx, traffic.Lease)
+	ctx, cancel := context.WithTimeout(ctx, c.Lease())
 	defer cancel()
 	leads := func() bool { return isRecent(&c.led, 50*time.Millisecond) }
 	if c.Role == traffic.Writer && c.await(ctx, "lead", leads) == nil {
@@ -115,7 +115,7 @@ func (c *client) freeze(ctx context.Context) error {
 	if err := c.Signal(syscall.SIGSTOP); err != nil {
 		return fmt.Errorf("freeze %s: %w", c.Name, err)
 	}
-	pause(ctx, traffic.Lease*3/2)
+	pause(ctx, c.Lease()*3/2)
 	return c.Signal(syscall.SIGCONT)
 }
 

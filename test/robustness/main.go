@@ -108,8 +108,11 @@ func (t *test) playOnNewCluster(ctx context.Context) (err error) {
 		return err
 	}
 	var total tally
-	for t.rounds < minRounds || total.operations < t.operations || total.faults < t.faults {
-		s := scenarios[(t.first+t.rounds)%len(scenarios)]
+	for turn := 0; t.rounds < minRounds || total.operations < t.operations || total.faults < t.faults; turn++ {
+		s := scenarios[(t.first+turn)%len(scenarios)]
+		if s.once && turn >= len(scenarios) {
+			continue
+		}
 		h, err := t.play(ctx, s)
 		played := time.Now()
 		if err == nil {

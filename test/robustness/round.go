@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -55,8 +56,9 @@ func (r *round) play(ctx context.Context) (err error) {
 	return errors.Join(err, r.collect(), r.recorder.Finish(ctx))
 }
 
-// maxPlagued is how many clients of a round meet faults.
-const maxPlagued = 8
+func (r *round) crowded() bool {
+	return slices.ContainsFunc(r.actors, func(a actor) bool { return a.keysOnly })
+}
 
 // suffer starts the clients, and returns when all faults are over.
 func (r *round) suffer(ctx context.Context) error {
@@ -68,9 +70,9 @@ func (r *round) suffer(ctx context.Context) error {
 		}
 	}
 	group, faulty := errgroup.WithContext(ctx)
-	for _, c := range r.clients[:min(len(r.clients), maxPlagued)] {
+	for _, c := range slices.Clone(r.clients) {
 		// The outside writer cannot tell what became of a patch, so only outages hit it.
-		if random := rand.New(rand.NewPCG(seeds.Uint64(), 0)); c.Role != traffic.Outsider {
+		if random := rand.New(rand.NewPCG(seeds.Uint64(), 0)); c.Role != traffic.Outsider && !c.KeysOnly {
 			group.Go(func() error { return r.plague(faulty, c, random) })
 		}
 	}

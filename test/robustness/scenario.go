@@ -20,6 +20,8 @@ type scenario struct {
 	outages, recreate bool
 	// shortcuts makes clients succeed dead ones without waiting, in both ways.
 	shortcuts bool
+	// once leaves it out of a long run after its first turn, since it is slow and adds few operations.
+	once bool
 	// length, unless it is 0, ends the round whatever its traffic has covered.
 	length time.Duration
 	settings
@@ -45,11 +47,13 @@ const (
 type actor struct {
 	role    traffic.Role
 	program string
+	// keysOnly keeps a writer out of elections and sessions. It meets faults only as the committer.
+	keysOnly bool
 }
 
 func actors(program string, roles ...traffic.Role) (all []actor) {
 	for _, role := range roles {
-		all = append(all, actor{role, program})
+		all = append(all, actor{role: role, program: program})
 	}
 	return all
 }
@@ -75,9 +79,10 @@ func (t *test) scenarios(ctx context.Context) ([]scenario, error) {
 	recreated := full("the AppState is created again", program)
 	recreated.recreate = true
 	wrongClock, err := t.buildWithWrongClock(ctx)
-	shortcuts := scenario{name: "the dead are succeeded at once, by clients whose clocks are wrong", actors: libraryActors(wrongClock), shortcuts: true}
+	shortcuts := scenario{name: "the dead are succeeded at once, by clients whose clocks are wrong", actors: libraryActors(wrongClock), shortcuts: true, once: true}
 	unpacked, defaults, crowd := full("no key is packed", program), full("the budget is in force, and folders pack themselves", program), full("32 processes write", program)
 	unpacked.packing, defaults.settings = nothing, settings{packing: folders, budget: true}
-	crowd.actors = append(crowd.actors, slices.Repeat(actors(program, traffic.Writer), 29)...)
+	crowd.once = true
+	crowd.actors = append(crowd.actors, slices.Repeat([]actor{{role: traffic.Writer, program: program, keysOnly: true}}, 29)...)
 	return []scenario{recreated, shortcuts, defaults, crowd, full("the clients' clocks are wrong", wrongClock), unpacked}, err
 }

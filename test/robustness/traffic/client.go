@@ -77,6 +77,9 @@ func Run(in io.Reader, out io.Writer) error {
 	var tasks []func(context.Context) error
 	switch c.Role {
 	case Writer:
+		if c.KeysOnly {
+			break
+		}
 		if tasks = append(tasks, c.campaign, c.contend, c.share, c.expire); c.Ballast {
 			tasks = append(tasks, c.addBallast)
 		}
@@ -180,9 +183,13 @@ func (c *client) report(r Report) {
 
 // open retries, since Open gives up early on a server that is down.
 func (c *client) open(ctx context.Context, config *rest.Config) {
+	var options []store.Option
+	if !c.KeysOnly {
+		options = append(options, store.WithResync(resync))
+	}
 	for {
 		var err error
-		if c.store, err = store.Open(ctx, config, c.Namespace, c.AppState, store.WithResync(resync)); err == nil {
+		if c.store, err = store.Open(ctx, config, c.Namespace, c.AppState, options...); err == nil {
 			return
 		}
 		log.Print(err)
@@ -211,12 +218,12 @@ func (c *client) watch(ctx context.Context) error {
 // seldom enough for a checkpoint, so some terms last until they have added one.
 func (c *client) campaign(running context.Context) error {
 	random := rand.New(rand.NewPCG(c.Seed, uint64(c.Workers())))
-	err := election.Run(running, c.store, election.Config{Identity: identity, LeaseDuration: Lease},
+	err := election.Run(running, c.store, election.Config{Identity: identity, LeaseDuration: c.Lease()},
 		func(ctx context.Context, term *election.Term) error {
 			c.term.Store(term)
-			length, added := between(random, Lease/8, Lease/2), func() {}
+			length, added := between(random, c.Lease()/8, c.Lease()/2), func() {}
 			if random.IntN(3) == 0 {
-				length, added = 5*Lease, term.Resign
+				length, added = 5*c.Lease(), term.Resign
 			}
 			defer time.AfterFunc(length, term.Resign).Stop()
 			var work errgroup.Group

@@ -23,11 +23,11 @@ func (c *client) contend(running context.Context) error {
 	return c.inSessions(running, func(ctx context.Context, s *session.Session) error {
 		for ctx.Err() == nil {
 			// Some callers give up about when the lock is granted.
-			patience, cancel := context.WithTimeout(ctx, between(random, 0, 2*Lease))
+			patience, cancel := context.WithTimeout(ctx, between(random, 0, 2*c.Lease()))
 			lock, err := s.Lock(patience, history.Lock)
 			cancel()
 			if err == nil {
-				err = c.hold(ctx, lock, between(random, 0, Lease/4))
+				err = c.hold(ctx, lock, between(random, 0, c.Lease()/4))
 			}
 			if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 				return err
@@ -61,7 +61,7 @@ func (c *client) share(running context.Context) error {
 				if err != nil {
 					return err
 				}
-				holding, cancel := context.WithTimeout(slot.Context(), between(random, Lease/4, Lease))
+				holding, cancel := context.WithTimeout(slot.Context(), between(random, c.Lease()/4, c.Lease()))
 				claim(holding, history.Semaphore, slot.Grant)
 				cancel()
 				if err := slot.Unlock(ctx); err != nil {
@@ -78,7 +78,7 @@ func (c *client) inSessions(running context.Context, work func(context.Context, 
 	// Run fails if the AppState is absent before it has had a session.
 	opened, err := false, store.ErrNoAppState
 	for !opened && errors.Is(err, store.ErrNoAppState) {
-		err = session.Run(running, c.store, session.Config{Identity: identity, LeaseDuration: Lease}, func(ctx context.Context, s *session.Session) error {
+		err = session.Run(running, c.store, session.Config{Identity: identity, LeaseDuration: c.Lease()}, func(ctx context.Context, s *session.Session) error {
 			opened = true
 			return work(ctx, s)
 		})

@@ -39,7 +39,7 @@ func newOutsider(c *client, config *rest.Config) (*outsider, error) {
 }
 
 func (o *outsider) work(ctx context.Context, w *worker) {
-	time.Sleep(between(w.random, 0, 200*time.Millisecond))
+	time.Sleep(between(w.random, 0, w.Lease()/10))
 	// A patch cannot reach packed keys, and its conditions do not see defaults.
 	op, slot := w.beginIn(func(group int) bool {
 		return !strings.HasPrefix(history.GroupPrefix(group), history.PackedPrefix) && !history.HasDefault(group)

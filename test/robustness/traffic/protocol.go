@@ -13,8 +13,17 @@ import (
 	"github.com/appstate-dev/appstate/test/robustness/history"
 )
 
-// Lease is the lease duration of every candidate and session.
+// Lease is the lease duration of every candidate and session, except in a crowd.
 const Lease = 2 * time.Second
+
+// Lease returns the client's lease duration. Every store reads heartbeats several times in a
+// lease, so with short ones a crowd would leave a small machine no time to write.
+func (s Setup) Lease() time.Duration {
+	if s.Crowded {
+		return 4 * Lease
+	}
+	return Lease
+}
 
 // Role is the kind of traffic that a client makes.
 type Role string
@@ -61,6 +70,8 @@ type Setup struct {
 	FirstUID types.UID
 	// Ballast makes it write large values, and Crowded says that it is one of very many.
 	Ballast, Crowded bool
+	// KeysOnly makes a writer do no more than call the store and watch.
+	KeysOnly bool
 	// Blobs is the directory for checkpoints.
 	Blobs string
 	// Servers are the addresses of the API servers that are ready.

@@ -90,9 +90,9 @@ func (s *sidecar) transact(ctx context.Context, operations ...kv) answer {
 func (s *sidecar) contend(running context.Context) error {
 	random := rand.New(rand.NewPCG(s.Seed, uint64(s.Workers())+1))
 	for running.Err() == nil {
-		time.Sleep(between(random, 0, Lease/8))
+		time.Sleep(between(random, 0, s.Lease()/8))
 		var session struct{ ID string }
-		if json.Unmarshal(s.call(running, http.MethodPut, "session/create", []byte(`{"TTL":"1s","LockDelay":"1ms"}`)).body, &session) != nil {
+		if json.Unmarshal(s.call(running, http.MethodPut, "session/create", fmt.Appendf(nil, `{"TTL":"%s","LockDelay":"1ms"}`, s.Lease()/2)).body, &session) != nil {
 			continue
 		}
 		write := func() bool {
