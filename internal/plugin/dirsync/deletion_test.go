@@ -48,6 +48,12 @@ func TestADirectoryThatIsRenamedAsSoonAsItArrivesLeavesNoKeyBehind(t *testing.T)
 	p.start().awaitBoth(contents{"moved" + deep: "1"})
 }
 
+func TestAKeyArrivesOnceANewFileInItsWayIsRemoved(t *testing.T) {
+	p := newWorld(t, contents{"a": "file", "a/b": "below"}).pod()
+	p.log.at("Received path=a", func() { assert.NoError(t, os.Remove(p.path("a"))) })
+	p.start().awaitBoth(contents{"a/b": "below"})
+}
+
 func TestANewDirectoryDeletesNothing(t *testing.T) {
 	w := newWorld(t, contents{"a": "1", "both": "cluster"})
 	require.NoError(t, w.pod().once())

@@ -51,11 +51,9 @@ func (p *pass) pull() {
 	if p.state.Synced {
 		p.notifier.notify()
 	}
-	if len(removals) > 0 && len(blocked) > 0 {
-		// What was in the way may be gone now.
-		for _, c := range blocked {
-			p.postpone(c, p.now).notReady = true
-		}
+	// What was in the way may have been removed now, or be a new file that goes before a scan sees it.
+	for _, c := range blocked {
+		p.postpone(c, p.now).notReady = true
 	}
 }
 

@@ -78,7 +78,7 @@ func TestEditsArePublishedWhileTheStateCannotBeSaved(t *testing.T) {
 	w.awaitKeys(contents{"local": "1", "remote": "1"})
 	assert.Equal(t, "0", p.files()["remote"])
 
-	p.remove(volume.StateFile + ".next")
+	p.rename(volume.StateFile+".next", volume.MetaDir+"/gone")
 	p.awaitBoth(contents{"local": "1", "remote": "1"})
 	assert.Empty(t, p.kept())
 }

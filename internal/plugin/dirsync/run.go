@@ -13,8 +13,9 @@ import (
 	"github.com/appstate-dev/appstate/internal/waiting"
 )
 
-// rescanShare bounds the time that rescans take, to one part in so many.
-const rescanShare = 50
+// rescanShare bounds the time that rescans take, to one part in so many. maxRescanDelays bounds the
+// wait for that, as a multiple of the usual one, since a scan may have spanned a freeze of the process.
+const rescanShare, maxRescanDelays = 50, 20
 
 var errWiped = errors.New("the directory or its state was removed")
 
@@ -143,7 +144,7 @@ func (s *syncer) follow(ctx context.Context) error {
 			continue
 		}
 		if scope == allContent {
-			rescan = time.After(max(s.timing.rescan, rescanShare*p.planning))
+			rescan = time.After(min(max(s.timing.rescan, rescanShare*p.planning), maxRescanDelays*s.timing.rescan))
 			// An idle runtime would keep the heap of the last busy spell.
 			debug.FreeOSMemory()
 		}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -95,12 +96,18 @@ func TestAFileRewrittenWithoutPauseIsPublishedOnlyWhole(t *testing.T) {
 	history, p := w.history(), w.pod()
 	p.options.timing.edit = time.Nanosecond
 	p.start()
-	for n := 1; n <= 300; n++ {
+	save := func(n int) {
+		// A child that another test forks would inherit the file, and close it in the middle of the next save.
+		syscall.ForkLock.RLock()
+		defer syscall.ForkLock.RUnlock()
 		file := p.open("f", os.O_TRUNC)
 		writeTo(t, file, generation(n)[:100])
 		time.Sleep(time.Duration(n%3) * time.Millisecond) // The pauses only vary the race.
 		writeTo(t, file, generation(n)[100:])
 		require.NoError(t, file.Close())
+	}
+	for n := 1; n <= 300; n++ {
+		save(n)
 		time.Sleep(time.Duration(n%7) * time.Millisecond)
 	}
 	p.awaitBoth(contents{"f": generation(300)})
