@@ -1,5 +1,5 @@
 // Command bench measures AppState beside what people use today, on one real API
-// server and in one run. docs/reference/performance.md gives the method.
+// server and in one run. docs/design/benchmarks.md gives the method.
 package main
 
 import (
