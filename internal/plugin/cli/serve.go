@@ -52,7 +52,7 @@ reads and finishes the writes.`,
 	flags.StringVar(&f.tokenFile, "token-file", "", "Refuse requests that lack one of the tokens in this file")
 	flags.StringVar(&f.certDir, "cert-dir", "", "Serve TLS with tls.crt and tls.key from this directory")
 	flags.BoolVar(&f.readOnly, "read-only", false, "Refuse every write")
-	flags.StringVar(&f.healthAddr, "health-addr", "", "Serve /readyz and /metrics at this address, such as :8081")
+	flags.StringVar(&f.healthAddr, "health-addr", "", "Serve /readyz, /healthz and /metrics at this address, such as :8081")
 	flags.IntVar(&f.maxConnections, "max-connections", consulapi.DefaultMaxConnections, "Refuse connections beyond this many")
 	return cmd
 }
