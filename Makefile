@@ -63,11 +63,12 @@ verify: ## Fail if generated files or go.mod are stale, or the Go API has an unl
 	hack/tidy.sh --verify
 	hack/apidiff.sh
 
+# golangci-lint's cache holds paths, so one that checkouts share reports the files of another.
 .PHONY: lint
 lint: ## Run go vet and golangci-lint on all code, and go vet on the oldest dependencies too
 	go vet -tags e2e,robustness work
 	GOWORK=off go vet ./...
-	lint=$$(hack/tool.sh golangci-lint) && "$$lint" run ./... ./examples/... ./test/...
+	lint=$$(hack/tool.sh golangci-lint) && GOLANGCI_LINT_CACHE="$$PWD/.run/lint" "$$lint" run ./... ./examples/... ./test/...
 
 # make would take a $ of the regexp for one of its own variables.
 override ROWS := $(value ROWS)
