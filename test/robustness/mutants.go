@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/appstate-dev/appstate/test/robustness/check"
+	"github.com/appstate-dev/appstate/test/robustness/cluster"
 	"github.com/appstate-dev/appstate/test/robustness/mutant"
 	"github.com/appstate-dev/appstate/test/robustness/traffic"
 )
@@ -58,9 +59,9 @@ func (t *test) catch(ctx context.Context, trial trial) error {
 			}
 			err = cmp.Or(violation, errPassed)
 		}
-		// A broken client may trip over its own fault, such as a checkpoint that it adds twice, before
-		// the check has been put to the test. And which requests a fault hits is a matter of chance.
-		if replays == maxReplays || !errors.Is(err, errCrashed) && !errors.Is(err, errPassed) {
+		// A broken client may trip over its own fault before the check has been put to the test: it adds a
+		// checkpoint twice, or keeps a lock that it never learnt of. And which requests a fault hits is a matter of chance.
+		if replays == maxReplays || !errors.Is(err, errCrashed) && !errors.Is(err, cluster.ErrGaveUp) && !errors.Is(err, errPassed) {
 			return t.save(h, fmt.Errorf("a client without %s: %w", trial.mutant.Name, err))
 		}
 		t.printf("without %s: playing another round, since %v", trial.mutant.Name, err)

@@ -17,9 +17,12 @@ import (
 // Patience bounds each wait. It is long, so that a busy machine fails no sound run.
 const Patience = 3 * time.Minute
 
+// ErrGaveUp means that a wait has lasted for [Patience].
+var ErrGaveUp = errors.New("gave up")
+
 // Await polls until ready returns nil.
 func Await(ctx context.Context, what string, ready func(context.Context) error) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, Patience, fmt.Errorf("gave up after %v", Patience))
+	ctx, cancel := context.WithTimeoutCause(ctx, Patience, fmt.Errorf("%w after %v", ErrGaveUp, Patience))
 	defer cancel()
 	for {
 		attempt, cancel := context.WithTimeout(ctx, 10*time.Second)
