@@ -34,7 +34,7 @@ var trials = []trial{
 	{mutant.NoReadCheck, nil, check.Linearizable},
 }
 
-const maxReplays = 4
+const maxReplays = 16
 
 var errPassed = errors.New("it passed the check")
 
