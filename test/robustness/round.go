@@ -70,7 +70,7 @@ func (r *round) suffer(ctx context.Context) error {
 		}
 	}
 	group, faulty := errgroup.WithContext(ctx)
-	for _, c := range slices.Clone(r.clients) {
+	for _, c := range r.clients {
 		// The outside writer cannot tell what became of a patch, so only outages hit it.
 		if random := rand.New(rand.NewPCG(seeds.Uint64(), 0)); c.Role != traffic.Outsider && !c.KeysOnly {
 			group.Go(func() error { return r.plague(faulty, c, random) })
