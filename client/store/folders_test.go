@@ -270,7 +270,7 @@ func TestAMassExpiryGoesInBatchesByOneStoreAndSparesRewrittenKeys(t *testing.T) 
 			want[key] = "new"
 		}
 		require.NoError(t, <-counts)
-		assert.Less(t, link.Count(uploads), 20)
+		assert.Less(t, link.Count(uploads), 15, "four batches, one more for each rewritten key that spoils one, and merges")
 		assert.Equal(t, want, contents(all(t, stores[2])))
 		require.NoError(t, stores[3].Compact(t.Context()))
 		fresh := storetest.Peer(t, creator)
@@ -301,13 +301,36 @@ func TestCallersThatMeetOneMassExpiryUploadItOnce(t *testing.T) {
 		creator.Close()
 		time.Sleep(2 * time.Minute)
 		link.Always(puts, faults.Slow(50*time.Millisecond))
-		st := peerThrough(t, creator, link)
+		var stores []*store.Store
+		for range 6 {
+			stores = append(stores, peerThrough(t, creator, link))
+		}
 		var callers errgroup.Group
-		for range 300 {
-			callers.Go(func() error { return errOf(st.List(t.Context(), "jobs/")) })
+		for i := range 300 {
+			callers.Go(func() error { return errOf(stores[i%len(stores)].List(t.Context(), "jobs/")) })
 		}
 		require.NoError(t, callers.Wait())
-		assert.LessOrEqual(t, link.Count(uploads), 3)
+		assert.Equal(t, 1, link.Count(uploads))
+	})
+}
+
+func TestAStoreThatHangsInAMassExpiryHoldsUpOthersBriefly(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		creator, link := storetest.New(t), &faults.Link{}
+		require.NoError(t, fillFolders(t.Context(), creator, 2*state.ExpiryBatch, "old", store.TTL(time.Minute)))
+		creator.Close()
+		hanging := link.Hold(uploads)
+		peerThrough(t, creator, link)
+		<-hanging.Caught
+
+		st, start := storetest.Peer(t, creator), time.Now()
+		time.Sleep(time.Second) // until this store, too, knows that the keys have expired
+		listed, err := st.List(t.Context(), "jobs/")
+		require.NoError(t, err)
+		assert.Empty(t, listed)
+		assert.Zero(t, engine.Of(st).Snapshot().Object().Keys.Count())
+		assert.Less(t, time.Since(start), 5*time.Second, "the reservation stands for 30 s")
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/appstate-dev/appstate/internal/engine/pack"
 	"github.com/appstate-dev/appstate/internal/format"
 	"github.com/appstate-dev/appstate/internal/kube"
 	"github.com/appstate-dev/appstate/internal/outcome"
@@ -23,6 +24,9 @@ const (
 	hideAfter = 400 * time.Millisecond
 	// askAgainAfter is how long a store that was not allowed to commit believes that.
 	askAgainAfter = time.Minute
+	// maxPauses is how often in a row a store gives way to an upload without seeing a batch of keys go.
+	// That upload may be of something else, or its store may have died.
+	maxPauses = 15
 )
 
 // now returns a time that the API server's clock has reached.
@@ -32,18 +36,23 @@ func (e *Engine) now() time.Time { return e.replica.Now().Truncate(expiryGrain) 
 // expired by its time. It reports false if this store may not.
 func (e *Engine) removeExpired(ctx context.Context, op *state.Expire) (bool, error) {
 	if op.Keys != nil {
-		_, allowed, err := e.expire(ctx, Urgent, op)
+		_, allowed, err := e.expire(ctx, Urgent, op, nil)
 		return allowed, err
 	}
-	// Callers take turns, or each would upload the same batch.
+	// Callers take turns, or each would work out the same batch.
 	select {
 	case e.expiring <- struct{}{}:
 		defer func() { <-e.expiring }()
 	case <-ctx.Done():
 		return false, outcome.Interrupted(ctx, nil)
 	}
-	for e.replica.Current().HasExpired(op.By) {
-		if removed, allowed, err := e.expire(ctx, Urgent, op); removed == 0 {
+	return e.removeAll(ctx, Urgent, op.By)
+}
+
+// removeAll commits batch after batch, until no key is left that has expired by a time. It reports false if this store may not.
+func (e *Engine) removeAll(ctx context.Context, urgency Urgency, by time.Time) (bool, error) {
+	for share := (&sharing{}); e.replica.Current().HasExpired(by); {
+		if removed, allowed, err := e.expire(ctx, urgency, &state.Expire{By: by}, share); removed == 0 {
 			return allowed, err
 		}
 	}
@@ -51,12 +60,12 @@ func (e *Engine) removeExpired(ctx context.Context, op *state.Expire) (bool, err
 }
 
 // expire commits one batch. ok is false if that has failed, or this store may not.
-func (e *Engine) expire(ctx context.Context, urgency Urgency, op *state.Expire) (removed int64, ok bool, _ error) {
+func (e *Engine) expire(ctx context.Context, urgency Urgency, op *state.Expire, share *sharing) (removed int64, ok bool, _ error) {
 	if refused := e.expiryRefused.Load(); refused != nil && time.Since(*refused) < askAgainAfter {
 		return 0, false, nil
 	}
 	// With a zero asOf, this transaction does not itself wait for expiry.
-	t := &transaction{Handle: e.Unfenced(), urgency: urgency, operation: op}
+	t := &transaction{Handle: e.Unfenced(), urgency: urgency, operation: op, share: share}
 	switch err := t.complete(ctx); {
 	case err == nil && t.result == nil:
 		return t.number, true, nil
@@ -68,10 +77,39 @@ func (e *Engine) expire(ctx context.Context, urgency Urgency, op *state.Expire) 
 		return 0, false, nil
 	case errors.Is(err, outcome.ErrOutcomeUnknown):
 		// The caller's own call has not been sent, so it must not get this error.
-		return e.expire(ctx, urgency, op)
+		return e.expire(ctx, urgency, op, share)
 	default:
 		return 0, false, err
 	}
+}
+
+// sharing is what a store that removes many expired keys knows of the other stores' progress.
+type sharing struct {
+	// pauses counts those since a batch last went, which left this many keys.
+	pauses, keys int
+}
+
+// uploadBatch uploads a batch of expired keys, unless another store may be uploading the same one.
+// It then pauses instead, and the next step finds what is left.
+func (t *transaction) uploadBatch(ctx context.Context) (err error) {
+	if t.share.pauses == maxPauses {
+		t.upload, err = t.packer.Upload(ctx, t.urgency, t.draft)
+		return err
+	}
+	if t.upload, err = t.packer.UploadAlone(ctx, t.urgency, t.draft); !errors.Is(err, pack.ErrOtherUpload) {
+		return err
+	}
+	// Half a batch counts, since other keys may have been added meanwhile.
+	if keys := t.draft.Base.Keys.Count(); t.share.pauses == 0 || t.share.keys-keys >= state.ExpiryBatch/2 {
+		*t.share = sharing{keys: keys}
+	}
+	t.share.pauses++
+	pause := time.Second
+	if t.urgency == Urgent {
+		pause /= 10 // a caller is waiting
+	}
+	waiting.Sleep(ctx, pause+rand.N(pause))
+	return nil
 }
 
 func (e *Engine) hideExpired() { e.replica.Hide(e.now()) }
@@ -81,7 +119,9 @@ func (e *Engine) expireKeys(ctx context.Context) {
 	var backoff waiting.Backoff
 	for e.awaitExpiry(ctx) {
 		stop := e.keepHiding(ctx)
-		removed, err := e.expireUnlessOthersDo(ctx)
+		// The first store to commit saves the others the trouble.
+		waiting.Sleep(ctx, rand.N(expiryGrain))
+		removed, err := e.removeAll(ctx, Ordinary, e.now())
 		if err != nil {
 			backoff.Wait(ctx, err)
 		} else if backoff = (waiting.Backoff{}); !removed {
@@ -90,27 +130,6 @@ func (e *Engine) expireKeys(ctx context.Context) {
 		}
 		stop()
 	}
-}
-
-// expireUnlessOthersDo removes batch after batch. It returns once it sees that another store is
-// doing the same, and reports false if this store may not.
-func (e *Engine) expireUnlessOthersDo(ctx context.Context) (bool, error) {
-	count := func() int { return e.replica.Current().Keys.Count() }
-	// The first store to commit saves the others the trouble.
-	before, wait := count(), rand.N(expiryGrain)
-	for ; waiting.Sleep(ctx, wait) && before-count() >= state.ExpiryBatch; wait = time.Second + rand.N(time.Second) {
-		before = count()
-	}
-	for now := e.now(); e.replica.Current().HasExpired(now); {
-		before = count()
-		if removed, ok, err := e.expire(ctx, Ordinary, &state.Expire{By: now}); removed == 0 {
-			return ok, err
-		} else if before-count() >= 2*state.ExpiryBatch {
-			waiting.Sleep(ctx, rand.N(2*time.Second))
-			break
-		}
-	}
-	return true, nil
 }
 
 // awaitExpiry waits until a key has expired. It reports false if ctx has ended.

@@ -35,6 +35,8 @@ type transaction struct {
 	// operation that removes them, if the last step found that it must.
 	met     *state.Expired
 	removal *state.Expire
+	// share is set if the transaction removes whichever keys have expired, as other stores may be doing too.
+	share *sharing
 	// hides is set once this store has failed to remove the expired keys. The transaction then only hides them.
 	hides bool
 	// triedFolders is whether it has tried to pack the keys in folders, and foldersErr why that failed.
@@ -123,6 +125,9 @@ func (t *transaction) uploadWrites(ctx context.Context) (err error) {
 	defer t.keepPriority()()
 	t.upload.Release()
 	t.ttlFrom = t.draft.TTLFrom
+	if t.share != nil {
+		return t.uploadBatch(ctx)
+	}
 	t.upload, err = t.packer.Upload(ctx, t.urgency, t.draft)
 	return err
 }
