@@ -3,6 +3,7 @@ package controller
 import (
 	"fmt"
 	"net/http"
+	"path"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -123,14 +124,28 @@ func TestServerThatCannotStreamAListIsAskedForPages(t *testing.T) {
 	for i := range count {
 		w.ready(fmt.Sprint("state-", i))
 	}
+	require.Eventually(t, func() bool { return len(w.wire.sent("/configmaps", http.MethodPost)) >= 2*count }, testenv.Patience, poll, "the histories")
 	w.awaitIdle()
 	w.stop()
-	writes := w.wire.writes("")
+	before := len(w.wire.changes(""))
 	w.start()
 	w.patch("state-9", `data: {k: changed}`)
 	w.ready("state-9")
+	var written []string
+	collect := func() bool {
+		written = nil
+		for _, r := range w.wire.changes("")[before:] {
+			// A pass that runs before the cache has the new ConfigMap tries to write it again, and is refused.
+			if name := path.Base(strings.TrimSuffix(r.url.Path, "/status")); name != "config-9" || r.code != http.StatusConflict {
+				written = append(written, name)
+			}
+		}
+		return len(written) >= 3
+	}
+	require.Eventually(t, collect, testenv.Patience, poll)
 	w.awaitIdle()
-	assert.Equal(t, writes+3, w.wire.writes(""), "one ConfigMap, one revision and one status")
+	collect()
+	assert.ElementsMatch(t, []string{"config-9", "state-9.history.appstate.dev", "state-9"}, written)
 	for _, resource := range []string{"/appstates", "/configmaps"} {
 		continued := false
 		for _, r := range w.wire.sent(resource, http.MethodGet) {

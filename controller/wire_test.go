@@ -92,11 +92,13 @@ func (w *wire) sent(part string, methods ...string) []request {
 	})
 }
 
-// writes counts the attempts to change anything that has part in its path, but for events.
-func (w *wire) writes(part string) int {
-	writes := w.sent(part, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete)
-	return len(slices.DeleteFunc(writes, func(r request) bool { return strings.Contains(r.url.Path, "/events") }))
+// changes returns the attempts to change anything that has part in its path, but for events.
+func (w *wire) changes(part string) []request {
+	changes := w.sent(part, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete)
+	return slices.DeleteFunc(changes, func(r request) bool { return strings.Contains(r.url.Path, "/events") })
 }
+
+func (w *wire) writes(part string) int { return len(w.changes(part)) }
 
 type replyBody struct {
 	io.Closer
