@@ -317,20 +317,53 @@ func TestCallersThatMeetOneMassExpiryUploadItOnce(t *testing.T) {
 func TestAStoreThatHangsInAMassExpiryHoldsUpOthersBriefly(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		creator, link := storetest.New(t), &faults.Link{}
-		require.NoError(t, fillFolders(t.Context(), creator, 2*state.ExpiryBatch, "old", store.TTL(time.Minute)))
+		const batches = 3
+		creator, stuck, link := storetest.New(t), &faults.Link{}, &faults.Link{}
+		require.NoError(t, fillFolders(t.Context(), creator, batches*state.ExpiryBatch, "old", store.TTL(time.Minute)))
 		creator.Close()
-		hanging := link.Hold(uploads)
-		peerThrough(t, creator, link)
+		time.Sleep(2 * time.Minute)
+		hanging := stuck.Hold(uploads)
+		peerThrough(t, creator, stuck)
 		<-hanging.Caught
 
-		st, start := storetest.Peer(t, creator), time.Now()
-		time.Sleep(time.Second) // until this store, too, knows that the keys have expired
-		listed, err := st.List(t.Context(), "jobs/")
-		require.NoError(t, err)
-		assert.Empty(t, listed)
-		assert.Zero(t, engine.Of(st).Snapshot().Object().Keys.Count())
-		assert.Less(t, time.Since(start), 5*time.Second, "the reservation stands for 30 s")
+		link.Always(puts, faults.Slow(20*time.Millisecond))
+		start := time.Now()
+		var callers errgroup.Group
+		for range 5 {
+			st := peerThrough(t, creator, link)
+			callers.Go(func() error {
+				for {
+					ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+					_, err := st.List(ctx, "jobs/")
+					if cancel(); !errors.Is(err, context.DeadlineExceeded) {
+						return err
+					}
+				}
+			})
+		}
+		require.NoError(t, callers.Wait())
+		assert.LessOrEqual(t, link.Count(uploads), 2*batches, "one for each batch, and merges")
+		assert.Less(t, time.Since(start), 10*time.Second, "the reservation stands for 30 s")
+		assert.Zero(t, engine.Of(storetest.Peer(t, creator)).Snapshot().Object().Keys.Count())
+	})
+}
+
+func TestEndlessUploadsOfOtherKeysDoNotStopAMassExpiry(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		st, link := storetest.New(t), &faults.Link{}
+		require.NoError(t, fillFolders(t.Context(), st, 4000, "old", store.TTL(10*time.Second)))
+		link.Always(uploads, faults.Hang)
+		other := peerThrough(t, st, link, store.OnlyKeys("large/value"))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		var writers errgroup.Group
+		for ; ctx.Err() == nil && engine.Of(st).Snapshot().Object().Keys.Count() > 0; time.Sleep(2 * time.Second) {
+			writers.Go(func() error { return errOf(other.Put(ctx, "large/value", noise(1, 40<<10))) })
+		}
+		require.NoError(t, ctx.Err(), "the keys are still stored")
+		cancel()
+		require.ErrorIs(t, writers.Wait(), context.Canceled)
 	})
 }
 

@@ -24,8 +24,7 @@ const (
 	hideAfter = 400 * time.Millisecond
 	// askAgainAfter is how long a store that was not allowed to commit believes that.
 	askAgainAfter = time.Minute
-	// maxPauses is how often in a row a store gives way to an upload without seeing a batch of keys go.
-	// That upload may be of something else, or its store may have died.
+	// maxPauses is how often in a row a store gives way to uploads without seeing keys go. They may all be of something else.
 	maxPauses = 15
 )
 
@@ -36,7 +35,7 @@ func (e *Engine) now() time.Time { return e.replica.Now().Truncate(expiryGrain) 
 // expired by its time. It reports false if this store may not.
 func (e *Engine) removeExpired(ctx context.Context, op *state.Expire) (bool, error) {
 	if op.Keys != nil {
-		_, allowed, err := e.expire(ctx, Urgent, op, nil)
+		_, allowed, err := e.expire(ctx, Urgent, op)
 		return allowed, err
 	}
 	// Callers take turns, or each would work out the same batch.
@@ -51,8 +50,8 @@ func (e *Engine) removeExpired(ctx context.Context, op *state.Expire) (bool, err
 
 // removeAll commits batch after batch, until no key is left that has expired by a time. It reports false if this store may not.
 func (e *Engine) removeAll(ctx context.Context, urgency Urgency, by time.Time) (bool, error) {
-	for share := (&sharing{}); e.replica.Current().HasExpired(by); {
-		if removed, allowed, err := e.expire(ctx, urgency, &state.Expire{By: by}, share); removed == 0 {
+	for e.replica.Current().HasExpired(by) {
+		if removed, allowed, err := e.expire(ctx, urgency, &state.Expire{By: by}); removed == 0 {
 			return allowed, err
 		}
 	}
@@ -60,12 +59,15 @@ func (e *Engine) removeAll(ctx context.Context, urgency Urgency, by time.Time) (
 }
 
 // expire commits one batch. ok is false if that has failed, or this store may not.
-func (e *Engine) expire(ctx context.Context, urgency Urgency, op *state.Expire, share *sharing) (removed int64, ok bool, _ error) {
+func (e *Engine) expire(ctx context.Context, urgency Urgency, op *state.Expire) (removed int64, ok bool, _ error) {
 	if refused := e.expiryRefused.Load(); refused != nil && time.Since(*refused) < askAgainAfter {
 		return 0, false, nil
 	}
 	// With a zero asOf, this transaction does not itself wait for expiry.
-	t := &transaction{Handle: e.Unfenced(), urgency: urgency, operation: op, share: share}
+	t := &transaction{Handle: e.Unfenced(), urgency: urgency, operation: op}
+	if op.Keys == nil {
+		t.share = &sharing{}
+	}
 	switch err := t.complete(ctx); {
 	case err == nil && t.result == nil:
 		return t.number, true, nil
@@ -77,31 +79,31 @@ func (e *Engine) expire(ctx context.Context, urgency Urgency, op *state.Expire, 
 		return 0, false, nil
 	case errors.Is(err, outcome.ErrOutcomeUnknown):
 		// The caller's own call has not been sent, so it must not get this error.
-		return e.expire(ctx, urgency, op, share)
+		return e.expire(ctx, urgency, op)
 	default:
 		return 0, false, err
 	}
 }
 
-// sharing is what a store that removes many expired keys knows of the other stores' progress.
+// sharing is what one batch of expired keys knows of the other stores' progress.
 type sharing struct {
-	// pauses counts those since a batch last went, which left this many keys.
+	// pauses counts the pauses since keys last went, and keys is how many were left then.
 	pauses, keys int
 }
 
 // uploadBatch uploads a batch of expired keys, unless another store may be uploading the same one.
 // It then pauses instead, and the next step finds what is left.
 func (t *transaction) uploadBatch(ctx context.Context) (err error) {
+	// Half a batch counts, since other keys may have been added meanwhile.
+	if keys := t.draft.Base.Keys.Count(); t.share.pauses == 0 || t.share.keys-keys >= state.ExpiryBatch/2 {
+		*t.share = sharing{keys: keys}
+	}
 	if t.share.pauses == maxPauses {
 		t.upload, err = t.packer.Upload(ctx, t.urgency, t.draft)
 		return err
 	}
-	if t.upload, err = t.packer.UploadAlone(ctx, t.urgency, t.draft); !errors.Is(err, pack.ErrOtherUpload) {
+	if t.upload, err = t.packer.UploadRemoval(ctx, t.urgency, t.draft); !errors.Is(err, pack.ErrOtherUpload) {
 		return err
-	}
-	// Half a batch counts, since other keys may have been added meanwhile.
-	if keys := t.draft.Base.Keys.Count(); t.share.pauses == 0 || t.share.keys-keys >= state.ExpiryBatch/2 {
-		*t.share = sharing{keys: keys}
 	}
 	t.share.pauses++
 	pause := time.Second

@@ -3,7 +3,7 @@
 //
 // Each of these is decided by commits. A run's name is reserved by a commit before
 // its segments are created, and a later commit lists the run only if the reservation still
-// stands. Any writer may cancel a reservation, so none ever has to wait for another. Segments
+// stands. Any writer may cancel a reservation, so one that has died blocks no other. Segments
 // are deleted only when a read shows their run neither listed nor reserved, which is for good.
 package pack
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -40,23 +39,15 @@ func (p *Packer) newUpload(urgency commit.Urgency) *Upload {
 // Upload creates segments with the writes of a draft that overflows the journal. Even after an
 // error, the caller releases the result. If another writer cancels the upload, it cannot be attached.
 func (p *Packer) Upload(ctx context.Context, urgency commit.Urgency, overflowing *state.Draft) (*Upload, error) {
-	return p.upload(ctx, urgency, overflowing, false)
+	return p.upload(ctx, urgency, overflowing, func(*state.Draft) bool { return false })
 }
 
-// ErrOtherUpload means that another transaction's upload is under way, or may have just ended.
-var ErrOtherUpload = errors.New("another transaction is being uploaded")
-
-// UploadAlone is [Packer.Upload] for writes that many stores would make at once. It fails with
-// [ErrOtherUpload] in all but the first to commit its reservation.
-func (p *Packer) UploadAlone(ctx context.Context, urgency commit.Urgency, overflowing *state.Draft) (*Upload, error) {
-	return p.upload(ctx, urgency, overflowing, true)
-}
-
-func (p *Packer) upload(ctx context.Context, urgency commit.Urgency, overflowing *state.Draft, alone bool) (*Upload, error) {
+// upload fails with [ErrOtherUpload] if givesWay is true of the draft that would reserve the run.
+func (p *Packer) upload(ctx context.Context, urgency commit.Urgency, overflowing *state.Draft, givesWay func(*state.Draft) bool) (*Upload, error) {
 	u := p.newUpload(urgency)
 	records, bytes := overflowing.Written()
 	err := u.reserve(ctx, func(d *state.Draft, _ *format.Reservation) (int, error) {
-		if alone && uploadedBeside(&d.Keys.Packed, &overflowing.Base.Keys.Packed) {
+		if givesWay(d) {
 			return 0, ErrOtherUpload
 		}
 		if overflowing.Indexes.Kept() {
@@ -73,12 +64,6 @@ func (p *Packer) upload(ctx context.Context, urgency commit.Urgency, overflowing
 		return u, p.notCommitted(ctx, "upload the transaction", err)
 	}
 	return u, nil
-}
-
-// uploadedBeside reports whether a transaction has a reservation now, or may have listed its run since an earlier state.
-func uploadedBeside(now, earlier *lsm.Packed) bool {
-	return slices.ContainsFunc(now.Reserved, func(r format.Reservation) bool { return !r.Flush && len(r.Inputs) == 0 }) ||
-		!slices.EqualFunc(now.Runs, earlier.Runs, func(a, b format.Run) bool { return a.ID == b.ID })
 }
 
 // AttachTo lists the upload, which may be nil, in place of the writes of a later draft of its
