@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"runtime/metrics"
 	"time"
 
@@ -117,7 +116,7 @@ func massExpiryRows(ctx context.Context, cluster *testenv.Cluster, namespace str
 	if err != nil {
 		return nil, err
 	}
-	runtime.GC()
+	liveHeap() // so that the collector paces itself by this store alone
 	readWhile := func(going func() bool) (mean time.Duration, peak float64, err error) {
 		start, reads := time.Now(), 0
 		for ; err == nil && (reads == 0 || going()); reads++ {

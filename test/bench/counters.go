@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/connrotation"
 
 	"github.com/appstate-dev/appstate/apis/v1alpha1"
 	"github.com/appstate-dev/appstate/client/store"
@@ -61,10 +62,14 @@ func (s site) data() map[string]string {
 	return data
 }
 
+// dialer makes the clients' connections. They outlive their stores, so they are closed after each
+// benchmark, or their buffers would count in the heap of the next.
+var dialer = connrotation.NewDialer((&net.Dialer{}).DialContext)
+
 // config has a connection of its own, as another process would.
 func (s site) config() *rest.Config {
 	config := rest.CopyConfig(s.cluster.Config)
-	config.Dial = (&net.Dialer{}).DialContext
+	config.Dial = dialer.DialContext
 	return config
 }
 

@@ -85,6 +85,7 @@ func run(rows, profile string) (err error) {
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
+		dialer.CloseAll()
 		for _, row := range measured {
 			row.Print(os.Stdout)
 		}
