@@ -100,7 +100,7 @@ func massExpiryRows(ctx context.Context, cluster *testenv.Cluster, namespace str
 	}
 	err = writer.Update(ctx, func(tx *store.Tx) (err error) {
 		for i := 0; i < v1alpha1.MaxPackedKeys && err == nil; i++ {
-			err = tx.Put(keyName(i), randomValue(valueBytes), store.TTL(30*time.Second))
+			err = tx.Put(keyName(i), randomValue(valueBytes), store.TTL(45*time.Second))
 		}
 		return errors.Join(err, tx.Put("other", nil))
 	})
@@ -116,6 +116,8 @@ func massExpiryRows(ctx context.Context, cluster *testenv.Cluster, namespace str
 	if err != nil {
 		return nil, err
 	}
+	// An earlier benchmark's closed connections keep their buffers until their next ping is due, for up to 30 s.
+	waiting.Sleep(ctx, time.Until(first.Expires)-10*time.Second)
 	liveHeap() // so that the collector paces itself by this store alone
 	readWhile := func(going func() bool) (mean time.Duration, peak float64, err error) {
 		start, reads := time.Now(), 0
