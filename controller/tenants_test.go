@@ -131,21 +131,18 @@ func TestServerThatCannotStreamAListIsAskedForPages(t *testing.T) {
 	w.start()
 	w.patch("state-9", `data: {k: changed}`)
 	w.ready("state-9")
-	var written []string
-	collect := func() bool {
-		written = nil
+	written := func() (names []string) {
 		for _, r := range w.wire.changes("")[before:] {
 			// A pass that runs before the cache has the new ConfigMap tries to write it again, and is refused.
 			if name := path.Base(strings.TrimSuffix(r.url.Path, "/status")); name != "config-9" || r.code != http.StatusConflict {
-				written = append(written, name)
+				names = append(names, name)
 			}
 		}
-		return len(written) >= 3
+		return names
 	}
-	require.Eventually(t, collect, testenv.Patience, poll)
+	require.Eventually(t, func() bool { return len(written()) >= 3 }, testenv.Patience, poll)
 	w.awaitIdle()
-	collect()
-	assert.ElementsMatch(t, []string{"config-9", "state-9.history.appstate.dev", "state-9"}, written)
+	assert.ElementsMatch(t, []string{"config-9", "state-9.history.appstate.dev", "state-9"}, written())
 	for _, resource := range []string{"/appstates", "/configmaps"} {
 		continued := false
 		for _, r := range w.wire.sent(resource, http.MethodGet) {

@@ -35,5 +35,5 @@ func (p *Packer) UploadRemoval(ctx context.Context, urgency commit.Urgency, remo
 func isWorthAwaiting(r format.Reservation, urgency commit.Urgency, now time.Time) bool {
 	// This is when the reservation was made, plus what [pay] has allowed for the budget.
 	start := r.Deadline.Add(-uploadTimeout)
-	return !r.Flush && len(r.Inputs) == 0 && now.Sub(start) < promptUpload && (urgency != commit.Urgent || start.Sub(now) < promptUpload)
+	return !r.Flush && !isMerge(r) && now.Sub(start) < promptUpload && (urgency != commit.Urgent || start.Sub(now) < promptUpload)
 }
